@@ -1,0 +1,173 @@
+//! Kubernetes objects as facts, whether they come from `kubectl get` or from a watch.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
+use nhiguard_engine::facts::{AccountFact, Fact, NodeFact, PodFact};
+use nhiguard_engine::spec::{Declared, Override};
+use nhiguard_engine::{Engine, Time, hash, names};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::input;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read objects from {}: {why}", path.display())]
+pub struct ObjectsError {
+    path: PathBuf,
+    why: String,
+}
+
+/// What a file of objects says.
+#[derive(Debug, Default)]
+pub struct Objects {
+    pub facts: Vec<Fact>,
+    /// NHIProfile specs, by username.
+    pub profiles: Vec<(String, ProfileSpec)>,
+    count: usize,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct ProfileSpec {
+    #[serde(flatten)]
+    pub declared: Declared,
+    #[serde(default)]
+    pub overrides: Vec<Override>,
+}
+
+#[derive(Deserialize)]
+struct Header<'a> {
+    #[serde(default)]
+    kind: String,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Parts<Spec> {
+    metadata: ObjectMeta,
+    spec: Option<Spec>,
+}
+
+impl Objects {
+    /// Adds the output of `kubectl get -o json` or `-o yaml`.
+    pub fn read(&mut self, path: &Path) -> Result<(), ObjectsError> {
+        let before = self.count;
+        let read = input::read_to_string(path).map_err(|error| error.to_string()).and_then(|text| self.add_text(&text));
+        let found = || {
+            (self.count > before)
+                .then_some(())
+                .ok_or("it holds no Kubernetes object; write it with `kubectl get sa,pods,nodes -A -o json`".to_owned())
+        };
+        read.and_then(|()| found()).map_err(|why| ObjectsError { path: path.to_owned(), why })
+    }
+
+    fn add_text(&mut self, text: &str) -> Result<(), String> {
+        if text.trim_start().starts_with('{') {
+            let mut documents = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+            return documents.try_for_each(|document| self.add(document?.get(), "")).map_err(|error| error.to_string());
+        }
+        // A dump of a large cluster is far past the parser's default budget. Its limits on aliases still apply.
+        let options = serde_saphyr::options! { budget: None };
+        let documents: Vec<serde_json::Value> =
+            serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())?;
+        let mut objects = documents.iter().filter(|document| document.is_object());
+        objects.try_for_each(|document| self.add(&document.to_string(), "")).map_err(|error| error.to_string())
+    }
+
+    fn add(&mut self, json: &str, listed_kind: &str) -> serde_json::Result<()> {
+        let header: Header<'_> = serde_json::from_str(json)?;
+        let kind = if header.kind.is_empty() { listed_kind } else { &header.kind };
+        if let Some(items) = header.items {
+            self.count += usize::from(items.is_empty());
+            return items.into_iter().try_for_each(|item| self.add(item.get(), kind.trim_end_matches("List")));
+        }
+        match kind {
+            "Pod" => self.facts.push(Fact::Pod(pod(&serde_json::from_str(json)?))),
+            "Node" => self.facts.push(Fact::Node(node(&serde_json::from_str(json)?))),
+            "ServiceAccount" => self.facts.push(account(&serde_json::from_str::<Parts<()>>(json)?.metadata)),
+            "NHIProfile" => {
+                let profile: Parts<ProfileSpec> = serde_json::from_str(json)?;
+                self.profiles.push((user_of(&profile.metadata), profile.spec.unwrap_or_default()));
+            }
+            "" | "Event" => return Ok(()),
+            _ => {}
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Tells the engine the facts and specs. Overrides happen at a time, so the caller applies those.
+    pub fn teach(&self, engine: &mut Engine) {
+        self.facts.iter().for_each(|fact| engine.learn(fact.clone(), Time(0)));
+        self.profiles.iter().for_each(|(user, spec)| engine.declare(user, &spec.declared, &[], Time(0)));
+    }
+}
+
+/// The username of the account that an object is named after.
+pub fn user_of(metadata: &ObjectMeta) -> String {
+    names::username(metadata.namespace.as_deref().unwrap_or("default"), metadata.name.as_deref().unwrap_or_default())
+}
+
+pub fn account(metadata: &ObjectMeta) -> Fact {
+    let ours = metadata.annotations.iter().flatten().filter(|(key, _)| key.starts_with("nhiguard.io/"));
+    let annotations = ours.map(|(key, value)| (key.clone(), value.clone())).collect();
+    Fact::Account {
+        user: user_of(metadata),
+        account: AccountFact { labels: metadata.labels.clone().unwrap_or_default(), annotations },
+    }
+}
+
+/// The username that a pod runs as.
+pub fn pod_user(pod: &Pod) -> String {
+    let account = pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref());
+    names::username(pod.metadata.namespace.as_deref().unwrap_or("default"), account.unwrap_or("default"))
+}
+
+pub fn pod(pod: &Pod) -> PodFact {
+    let time = |time: Option<&meta::Time>| time.map(|time| Time::from(time.0));
+    let mut fact = PodFact {
+        uid: pod.metadata.uid.as_deref().unwrap_or_default().into(),
+        name: pod.metadata.name.as_deref().unwrap_or_default().into(),
+        user: pod_user(pod).into(),
+        created: time(pod.metadata.creation_timestamp.as_ref()).unwrap_or_default(),
+        deleted: time(pod.metadata.deletion_timestamp.as_ref()),
+        ..PodFact::default()
+    };
+    if let Some(spec) = &pod.spec {
+        fact.host_network = spec.host_network == Some(true);
+        fact.images = spec.containers.iter().filter_map(|container| container.image.as_ref()).fold(0, hash::key);
+    }
+    if let Some(status) = &pod.status {
+        fact.addresses = addresses(status.pod_ip.iter().chain(status.pod_ips.iter().flatten().map(|entry| &entry.ip)));
+        fact.host_addresses =
+            addresses(status.host_ip.iter().chain(status.host_ips.iter().flatten().map(|entry| &entry.ip)));
+        // A pod on a lost node is Failed while its containers may still run, so their own reports decide.
+        if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+            let containers = status.container_statuses.iter().flatten();
+            let ends =
+                containers.map(|container| time(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()));
+            fact.finished = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
+        }
+    }
+    fact
+}
+
+pub fn node(node: &Node) -> NodeFact {
+    let listed = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
+    let ranges = node.spec.iter().flat_map(|spec| spec.pod_cidrs.iter().flatten());
+    NodeFact {
+        name: node.metadata.name.as_deref().unwrap_or_default().into(),
+        addresses: addresses(listed.map(|entry| &entry.address)),
+        pod_ranges: ranges.filter_map(|range| range.parse().ok()).collect(),
+    }
+}
+
+fn addresses<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<IpAddr> {
+    let mut addresses: Vec<_> = texts.filter_map(|text| text.parse().ok()).collect();
+    addresses.dedup();
+    addresses.shrink_to_fit();
+    addresses
+}

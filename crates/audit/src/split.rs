@@ -1,0 +1,187 @@
+//! Finds where records begin and end, in lines, arrays, lists and pretty-printed JSON alike.
+//!
+//! It keeps no stack: brackets and commas between records are passed over, so it carries on after any damage.
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr3};
+
+/// Whether a top-level key holds a list of records.
+pub(crate) fn holds_records(key: &[u8]) -> bool {
+    matches!(key, b"items")
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Splitter {
+    /// Inside a document that is larger than a record, where loose keys and values are part of the wrapping.
+    nested: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    Record(Range<usize>),
+    /// No whole record is left. The bytes before this offset are done with.
+    Rest(usize),
+}
+
+impl Splitter {
+    /// The next record at or after `at`. With `by_line`, a line that looks like one object is taken without a scan.
+    pub fn next(&mut self, bytes: &[u8], mut at: usize, at_end: bool, by_line: bool) -> Step {
+        loop {
+            at += bytes[at..]
+                .iter()
+                .take_while(|&&byte| byte.is_ascii_whitespace() || matches!(byte, b',' | b']' | b'}' | 0))
+                .count();
+            let rest = &bytes[at..];
+            let line = || memchr(b'\n', rest).or(at_end.then_some(rest.len()));
+            let found = match rest.first() {
+                None => return Step::Rest(at),
+                Some(b'{') => match by_line.then(line).flatten() {
+                    Some(end) if !self.nested && rest[..end].trim_ascii_end().ends_with(b"}") => {
+                        Some(Found::Record(end))
+                    }
+                    _ => self.object(rest, at_end),
+                },
+                Some(b'[') => match rest[1..].trim_ascii_start().first() {
+                    Some(b'{' | b'[' | b']' | b'"') => Some(Found::Wrapping(1)),
+                    None if !at_end => None,
+                    _ => line().map(Found::Record),
+                },
+                Some(b'"') if self.nested => member(rest, at_end),
+                Some(_) => line().map(Found::Record),
+            };
+            match found {
+                None => return Step::Rest(at),
+                Some(Found::Record(length)) => return Step::Record(at..at + length),
+                Some(Found::Wrapping(length)) => {
+                    self.nested = true;
+                    at += length;
+                }
+            }
+        }
+    }
+
+    fn object(&mut self, bytes: &[u8], at_end: bool) -> Option<Found> {
+        match Scanner::default().scan(bytes) {
+            Scan::List(inside) => Some(Found::Wrapping(inside)),
+            Scan::End(length) => Some(Found::Record(length)),
+            Scan::Broken(length) => {
+                // What is left of a pretty-printed record is part of the same fault.
+                self.nested |= memchr(b'\n', bytes[..length].trim_ascii_end()).is_some();
+                Some(Found::Record(length))
+            }
+            Scan::More => at_end.then_some(Found::Record(bytes.len())),
+        }
+    }
+}
+
+enum Found {
+    Record(usize),
+    Wrapping(usize),
+}
+
+/// A loose string: a key of the wrapping with its value, or an element of a list.
+fn member(bytes: &[u8], at_end: bool) -> Option<Found> {
+    let length = |bytes: &[u8]| match Scanner::default().scan(bytes) {
+        Scan::End(length) | Scan::Broken(length) | Scan::List(length) => Some(length),
+        Scan::More => at_end.then_some(bytes.len()),
+    };
+    let end = length(bytes)?;
+    let value = match bytes[end..].trim_ascii_start() {
+        [b':', value @ ..] => value.trim_ascii_start(),
+        [] if !at_end => return None,
+        _ if bytes.starts_with(b"\"{") => return Some(Found::Record(end)),
+        _ => return Some(Found::Wrapping(end)),
+    };
+    let skipped = match value.first() {
+        Some(b'[') if holds_records(&bytes[1..end.max(2) - 1]) => 1,
+        Some(b'[' | b'{' | b'"') => length(value)?,
+        _ => value.iter().position(|byte| b",]}\n".contains(byte)).or(at_end.then_some(value.len()))?,
+    };
+    Some(Found::Wrapping(bytes.len() - value.len() + skipped))
+}
+
+/// Follows the brackets and strings of one JSON value, across calls if need be.
+#[derive(Debug, Default)]
+pub(crate) struct Scanner {
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Scan {
+    /// The value ends after this many bytes.
+    End(usize),
+    /// The value was cut off here, and something else follows.
+    Broken(usize),
+    /// The value is an object with a list of records, which starts here.
+    List(usize),
+    More,
+}
+
+impl Scanner {
+    pub fn scan(&mut self, bytes: &[u8]) -> Scan {
+        let (mut at, mut string) = (0, 0..0);
+        while at < bytes.len() {
+            if std::mem::take(&mut self.escaped) && bytes[at] != b'\n' {
+                at += 1;
+            } else if self.in_string {
+                let Some(found) = memchr3(b'"', b'\\', b'\n', &bytes[at..]) else { break };
+                at += found + 1;
+                match bytes[at - 1] {
+                    b'\\' => self.escaped = true,
+                    b'\n' => return Scan::Broken(at - 1),
+                    _ if self.depth == 0 => return Scan::End(at),
+                    _ => (self.in_string, string.end) = (false, at - 1),
+                }
+            } else {
+                at += 1;
+                match bytes[at - 1] {
+                    b'"' => (self.in_string, string) = (true, at..at),
+                    b'[' if self.depth == 1 && holds_records(&bytes[string.clone()]) => return Scan::List(at),
+                    b'{' | b'[' => self.depth += 1,
+                    b'}' | b']' if self.depth <= 1 => return Scan::End(at),
+                    b'}' | b']' => self.depth -= 1,
+                    // Inside a value, an object at the start of a line would be indented.
+                    b'\n' if bytes.get(at) == Some(&b'{') => return Scan::Broken(at - 1),
+                    _ => {}
+                }
+            }
+        }
+        Scan::More
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn records(text: &str) -> Vec<&str> {
+        let (mut splitter, mut at, mut found) = (Splitter::default(), 0, Vec::new());
+        while let Step::Record(range) = splitter.next(text.as_bytes(), at, true, false) {
+            at = range.end;
+            found.push(&text[range]);
+        }
+        found
+    }
+
+    #[test]
+    fn records_are_found_in_any_wrapping() {
+        let expected = [r#"{"a":"]}\""}"#, r#"{"b":[{}]}"#];
+        let [a, b] = expected;
+        for text in [
+            format!("{a}\r\n\n{b}"),
+            format!("{a}{b}"),
+            format!("[\n {a},\n {b}\n]\n"),
+            format!(r#"{{"kind":"EventList","metadata":{{}},"items":[{a},{b}],"count":2,"more":{{"x":[1]}}}}"#),
+        ] {
+            assert_eq!(records(&text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_cut_line_does_not_swallow_the_next() {
+        assert_eq!(records("{\"a\":\"cu\n{\"b\":[\n{}\nplain"), ["{\"a\":\"cu", "{\"b\":[", "{}", "plain"]);
+    }
+}

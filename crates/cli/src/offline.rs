@@ -1,0 +1,134 @@
+//! Runs the engine over log files, for `scan` and for every command that takes `--log`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use nhiguard_audit::objects::Objects;
+use nhiguard_audit::{Coverage, FileReport, Logs, Tally, input};
+use nhiguard_engine::text::{count, printable};
+use nhiguard_engine::{Config, Engine, Finding, Time};
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// The output of `kubectl get sa,pods,nodes -A -o json` or `-o yaml`, which makes detection sharper
+    #[arg(long, value_name = "FILE")]
+    objects: Vec<PathBuf>,
+    /// The configuration file, as the operator reads it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub struct Replay {
+    pub engine: Engine,
+    pub findings: Vec<Finding>,
+    pub tally: Tally,
+    pub repeated: u64,
+    pub coverage: Coverage,
+    /// The first and the last event.
+    pub period: (Time, Time),
+}
+
+pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
+    let Some(path) = path else { return Ok(Config::default()) };
+    let context = || format!("cannot use the configuration in {}", path.display());
+    Config::from_yaml(&input::read_to_string(path).with_context(context)?).with_context(context)
+}
+
+pub fn replay(paths: &[PathBuf], inputs: &Inputs) -> anyhow::Result<Replay> {
+    let mut engine = Engine::new(Arc::new(read_config(inputs.config.as_deref())?));
+    let logs = Logs::find(paths)?;
+    let mut objects = Objects::default();
+    inputs.objects.iter().try_for_each(|path| objects.read(path))?;
+    objects.teach(&mut engine);
+
+    // Each override applies when the log reaches the moment that it was made, the earliest last in this list.
+    let mut edits: Vec<_> = (objects.profiles.iter())
+        .flat_map(|(user, spec)| {
+            spec.overrides.iter().enumerate().map(move |(index, entry)| (Time::from(entry.at), user, spec, index))
+        })
+        .collect();
+    edits.sort_by_key(|&(at, _, _, index)| std::cmp::Reverse((at, index)));
+    let mut apply_edits = |engine: &mut Engine, until: Time| {
+        while let Some((at, user, spec, index)) = edits.pop_if(|edit| edit.0 <= until) {
+            engine.declare(user, &spec.declared, &spec.overrides[..=index], at);
+        }
+    };
+
+    let bar = progress_bar(logs.size())?;
+    let (mut coverage, mut first, mut shown) = (Coverage::default(), Time(i64::MAX), 0);
+    let files = logs.read(|event, bytes| {
+        apply_edits(&mut engine, event.time);
+        engine.observe(event);
+        coverage.note(event);
+        first = first.min(event.time);
+        if std::mem::replace(&mut shown, bytes) != bytes {
+            bar.set_position(bytes);
+        }
+    });
+    bar.finish_and_clear();
+    let files = files?;
+    apply_edits(&mut engine, Time(i64::MAX));
+
+    let repeated = files.iter().map(|file| file.repeated).sum();
+    let tally = account_for(files, paths)?;
+    if engine.users().next().is_none() {
+        bail!(
+            "none of the {} names a user and is of a stage after RequestReceived: check the audit policy's omitStages",
+            count(tally.records, "audit record")
+        );
+    }
+    if engine.unscored() > 0 {
+        eprintln!(
+            "warning: {} were not scored: the log has more than {} users",
+            count(engine.unscored(), "event"),
+            nhiguard_engine::MAX_IDENTITIES
+        );
+    }
+    coverage.gaps().iter().for_each(|gap| eprintln!("note: {gap}"));
+    let mut findings = engine.take_findings();
+    findings.sort_by_key(|finding| finding.time);
+    Ok(Replay { period: (first, engine.clock()), engine, findings, tally, repeated, coverage })
+}
+
+fn progress_bar(size: Option<u64>) -> anyhow::Result<ProgressBar> {
+    Ok(match size {
+        Some(size) => ProgressBar::new(size)
+            .with_style(ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left")?),
+        None => ProgressBar::no_length().with_style(ProgressStyle::with_template("reading {spinner} {bytes}")?),
+    })
+}
+
+/// Names what could not be read, and refuses input with no audit record at all.
+fn account_for(files: Vec<FileReport>, paths: &[PathBuf]) -> anyhow::Result<Tally> {
+    let name = |path: &Path| {
+        if path == Path::new("-") { "standard input".to_owned() } else { printable(&path.to_string_lossy(), 300) }
+    };
+    if files.iter().all(|file| file.tally.records == 0) {
+        match files.iter().max_by_key(|file| file.tally.skipped) {
+            Some(file) => bail!("no audit record in {}: {}", name(&file.path), file.tally.likely_cause()),
+            None => bail!("no audit record: there is no file in {}", name(&paths[0])),
+        }
+    }
+    let mut total = Tally::default();
+    for FileReport { path, tally, .. } in files {
+        let name = name(&path);
+        if tally.records == 0 && tally.skipped > 0 {
+            eprintln!("warning: no audit record in {name}: {}", tally.likely_cause());
+        } else {
+            tally
+                .problems
+                .iter()
+                .for_each(|problem| eprintln!("warning: skipped {name}:{}, {}", problem.line, problem.why));
+            if let Some(more) = tally.skipped.checked_sub(tally.problems.len() as u64).filter(|&more| more > 0) {
+                eprintln!("warning: skipped {} in {name}", count(more, "more record"));
+            }
+        }
+        if tally.partial > 0 {
+            eprintln!("warning: {name}: kept only the metadata of {}", count(tally.partial, "cut or oversize record"));
+        }
+        total.add(tally);
+    }
+    Ok(total)
+}

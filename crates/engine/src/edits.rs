@@ -1,0 +1,108 @@
+//! What an edit to a profile does to the blocks and evidence that are already there.
+
+use crate::credential::Credential;
+use crate::decide::Moment;
+use crate::finding::{Finding, Kind, Withheld};
+use crate::identity::Identity;
+use crate::settings::Settings;
+use crate::spec::{Override, OverrideAction};
+use crate::time::Time;
+use crate::token::Standing;
+use crate::trust::Decision;
+use crate::{hash, text};
+
+impl Identity {
+    pub(crate) fn apply_settings(&mut self, settings: Settings, moment: Moment<'_>, findings: &mut Vec<Finding>) {
+        self.settings = settings;
+        let scale = self.scale(moment.time);
+        for index in 0..self.tokens.len() {
+            let token = &mut self.tokens[index];
+            if !token.has_evidence() {
+                continue;
+            }
+            self.changed = true;
+            if !self.settings.expired(token.last) {
+                token
+                    .callers
+                    .iter_mut()
+                    .filter_map(|caller| caller.evidence.as_mut())
+                    .for_each(|evidence| evidence.forgive_expiry());
+            }
+            let withdrawn = |kind| match kind {
+                Kind::Rogue => !self.settings.rogue,
+                Kind::UsedAfterExpiry => !self.settings.expired(token.last),
+                _ => false,
+            };
+            token.charge.take_if(|charge| withdrawn(charge.kind));
+            token.lapse_alert(scale, moment.time);
+            if let Some(charge) = token.charge.as_mut().filter(|charge| charge.kind != Kind::BlockedByPerson) {
+                // Lowered for good: raising it again must not fire this BLOCK.
+                charge.action = charge.action.min(self.settings.response);
+            }
+            if token.ended.is_none()
+                && token.charge.as_ref().is_none_or(|charge| charge.decision != Decision::Block)
+                && !self.settings.rogue
+            {
+                findings.extend(self.decide(index, Moment { past: Some(Withheld::OldLog), ..moment }));
+            }
+        }
+    }
+
+    pub(crate) fn apply_overrides(&mut self, overrides: &[Override], moment: Moment<'_>, findings: &mut Vec<Finding>) {
+        let key = |entry: &Override| {
+            let time = Time::from(entry.at).0 as u64;
+            hash::key(time.wrapping_add(entry.action as u64), entry.credential.as_deref().unwrap_or_default())
+        };
+        let applied = std::mem::replace(&mut self.applied, overrides.iter().map(key).collect());
+        self.changed |= applied != self.applied;
+        for entry in overrides.iter().filter(|entry| !applied.contains(&key(entry))) {
+            // A date in the future must not grant immunity.
+            let moment = Moment { time: moment.time.min(entry.at.into()), ..moment };
+            match entry.action {
+                OverrideAction::Block => {
+                    let credential = entry.credential.as_deref().map_or(Credential::Account, Credential::parse);
+                    let (index, _) = self.token(credential, "", moment.time);
+                    let reason = text::printable(entry.reason.as_deref().unwrap_or(Kind::BlockedByPerson.title()), 512);
+                    let withheld = self.settings.protected.then_some(Withheld::ProtectedAccount);
+                    findings.push(self.impose(index, Kind::BlockedByPerson, reason, withheld, moment));
+                }
+                OverrideAction::Unblock | OverrideAction::MarkBenign => self.lift(entry, moment.time),
+                OverrideAction::MarkConfirmed => self.confirm(entry),
+            }
+        }
+    }
+
+    fn lift(&mut self, entry: &Override, at: Time) {
+        if entry.credential.is_none() {
+            self.flooded = None;
+        }
+        let benign = entry.action == OverrideAction::MarkBenign;
+        for token in self.tokens.values_mut().filter(|token| entry.covers(&token.credential)) {
+            // A block made after the person decided is one that they have not seen.
+            if token.charge.as_ref().is_some_and(|charge| charge.decision == Decision::Block && charge.since > at) {
+                continue;
+            }
+            if token.charge.take().is_some() && token.ended.is_none() || benign {
+                self.record.blocked_workload = None;
+            }
+            (token.forgiven, token.inherits_suspicion) = (token.forgiven.max(at), false);
+            for caller in &mut token.callers {
+                caller.unweighed = 0;
+                let Some(evidence) = &mut caller.evidence else { continue };
+                evidence.forgive();
+                if benign {
+                    evidence.counted().for_each(|lesson| self.baseline.trust(lesson, at));
+                    (caller.standing, caller.evidence) = (Standing::Owner, None);
+                }
+            }
+        }
+    }
+
+    fn confirm(&mut self, entry: &Override) {
+        let callers =
+            self.tokens.values().filter(|token| entry.covers(&token.credential)).flat_map(|token| &token.callers);
+        for evidence in callers.filter_map(|caller| caller.evidence.as_ref()) {
+            evidence.counted().for_each(|lesson| self.baseline.unlearn(lesson));
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Keys that stand for text in the store, and so must never change.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// A map that keeps insertion order, so that results never depend on a hasher's seed.
+pub(crate) type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
+/// The key of `bytes` within `parent`.
+pub fn key(parent: u64, bytes: impl AsRef<[u8]>) -> u64 {
+    xxh3_64_with_seed(bytes.as_ref(), parent)
+}
+
+pub(crate) fn address(parent: u64, address: std::net::IpAddr) -> u64 {
+    match address {
+        std::net::IpAddr::V4(v4) => key(parent, v4.octets()),
+        std::net::IpAddr::V6(v6) => key(parent, v6.octets()),
+    }
+}

@@ -1,0 +1,199 @@
+//! What the log shows of the cluster as a whole: who shares an address, what was just created, who minted what.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
+use crate::hash::{self, Map};
+use crate::names;
+use crate::operation::{Action, Operation};
+use crate::time::{DAY, MINUTE, Span, Time};
+
+/// This many users of one address within [`SHARING_WINDOW`] make it a NAT, a proxy or a load balancer.
+const SHARED_BY: usize = 3;
+const SHARING_WINDOW: Span = 10 * MINUTE;
+const OBJECT_IS_FRESH_FOR: Span = 10 * MINUTE;
+const NAMESPACE_IS_FRESH_FOR: Span = DAY;
+const REACTION_TIME: Span = MINUTE;
+/// A silence this long in the whole log is a gap in the log, not in anyone's behaviour.
+const GAP: Span = 5 * MINUTE;
+const MAX_ADDRESSES: usize = 200_000;
+const MAX_RECENT: usize = 50_000;
+const MAX_MINTED: usize = 4096;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Surroundings {
+    pub(crate) first: Option<Time>,
+    /// The latest event time.
+    pub(crate) clock: Time,
+    pub(crate) swept: Time,
+    /// When the last gap in the log ended.
+    pub(crate) resumed: Time,
+    /// The last call that a pod made from the address that the cluster says it has.
+    pub(crate) last_true_address: Time,
+    /// Whether the log records long requests when they open.
+    pub(crate) logs_openings: bool,
+    addresses: Map<IpAddr, Usage>,
+    created: Map<u64, (Time, Span)>,
+    /// The latest edit of each custom kind, by namespace.
+    edited: Map<(u64, u64), (Time, u64)>,
+    minted: Map<u64, Minted>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pods: Users,
+    all: Users,
+    /// The key of the node whose kubelet calls from here.
+    pub node: Option<u64>,
+    pub control_plane: bool,
+    last: Time,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Users {
+    recent: [Option<(u32, Time)>; SHARED_BY - 1],
+    shared: bool,
+}
+
+impl Users {
+    fn add(&mut self, user: u32, time: Time) {
+        let own = self.recent.iter().position(|slot| slot.is_some_and(|(known, _)| known == user));
+        let free = || self.recent.iter().position(|slot| slot.is_none_or(|(_, last)| time - last > SHARING_WINDOW));
+        match own.or_else(free) {
+            Some(index) => self.recent[index] = Some((user, time)),
+            None => self.shared = true,
+        }
+    }
+
+    fn remove(&mut self, user: u32) {
+        self.recent.iter_mut().for_each(|slot| _ = slot.take_if(|&mut (known, _)| known == user));
+    }
+}
+
+impl Usage {
+    /// Whether the address hides who is calling. People sharing an office address do not explain a pod's token there.
+    pub fn is_shared(&self, among_pods: bool) -> bool {
+        if among_pods { self.pods.shared } else { self.all.shared }
+    }
+
+    pub fn is_only_used_by(&self, user: u64) -> bool {
+        !self.all.shared && self.all.recent.iter().flatten().all(|&(known, _)| known == user as u32)
+    }
+}
+
+/// A token that a suspect minted for an account new to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Minted {
+    pub by: String,
+    pub time: Time,
+    /// The minter's evidence, which the token inherits.
+    pub weight: f32,
+    /// Whether that evidence was enough to act on.
+    pub proven: bool,
+}
+
+impl Surroundings {
+    pub(crate) fn advance(&mut self, time: Time) {
+        if self.first.replace(self.first.unwrap_or(time)).is_none() || time - self.clock > GAP {
+            self.resumed = time;
+        }
+        self.clock = self.clock.max(time);
+    }
+
+    pub(crate) fn usage(&self, address: IpAddr) -> Option<&Usage> {
+        self.addresses.get(&address)
+    }
+
+    /// Notes that `user`, a pod or else an identity, called from the event's address.
+    pub(crate) fn saw(&mut self, event: &Event<'_>, address: IpAddr, user: u64) {
+        if self.addresses.len() >= MAX_ADDRESSES {
+            self.addresses.retain(|_, usage| usage.all.shared);
+            self.addresses.truncate(MAX_ADDRESSES / 2);
+        }
+        let usage = self.addresses.entry(address).or_default();
+        usage.last = usage.last.max(event.time);
+        usage.all.add(user as u32, event.time);
+        if !event.pod_uid.is_empty() {
+            usage.pods.add(user as u32, event.time);
+        } else if let Some(node) = event.user.strip_prefix("system:node:") {
+            usage.node = Some(hash::key(0, node));
+        } else if matches!(event.user, "system:kube-controller-manager" | "system:kube-scheduler") {
+            usage.control_plane = true;
+        }
+    }
+
+    /// A thief's address does not become a shared one by carrying more stolen tokens.
+    pub(crate) fn discount(&mut self, address: IpAddr, user: u64) {
+        if let Some(usage) = self.addresses.get_mut(&address) {
+            usage.all.remove(user as u32);
+            usage.pods.remove(user as u32);
+        }
+    }
+
+    /// Remembers a write that others may rightly react to.
+    pub(crate) fn wrote(&mut self, event: &Event<'_>, operation: Operation, identity: u64) {
+        if !event.subresource.is_empty() || operation.is_routine(event) {
+            return;
+        }
+        if self.created.len() + self.edited.len() >= MAX_RECENT {
+            self.created.drain(..self.created.len() / 2);
+            self.edited.drain(..self.edited.len() / 2);
+        }
+        if operation.action == Action::Create && !event.name.is_empty() {
+            let (key, fresh_for) = match event.resource {
+                "namespaces" => (hash::key(0, event.name), NAMESPACE_IS_FRESH_FOR),
+                _ => (object_key(event, operation), OBJECT_IS_FRESH_FOR),
+            };
+            self.created.insert(key, (event.time, fresh_for));
+        }
+        if !names::is_built_in_group(event.group) {
+            self.edited.insert((operation.kind, hash::key(0, event.namespace)), (event.time, identity));
+        }
+    }
+
+    /// Whether the event's object was created a moment ago, and after `since`.
+    pub(crate) fn object_is_fresh(&self, event: &Event<'_>, operation: Operation, since: Time) -> bool {
+        self.is_fresh(object_key(event, operation), event.time, since)
+    }
+
+    pub(crate) fn namespace_is_fresh(&self, event: &Event<'_>, since: Time) -> bool {
+        self.is_fresh(hash::key(0, event.namespace), event.time, since)
+    }
+
+    fn is_fresh(&self, key: u64, now: Time, since: Time) -> bool {
+        self.created.get(&key).is_some_and(|&(created, fresh_for)| created > since && now - created < fresh_for)
+    }
+
+    /// Whether somebody else just edited a custom object that concerns this event, of a kind that `watches` accepts.
+    pub(crate) fn prompted(&self, event: &Event<'_>, identity: u64, watches: impl Fn(u64) -> bool) -> bool {
+        let (here, everywhere) = (hash::key(0, event.namespace), hash::key(0, ""));
+        self.edited.iter().any(|(&(kind, namespace), &(time, by))| {
+            let concerns = namespace == here || namespace == everywhere || here == everywhere;
+            by != identity && (event.time - time).abs() < REACTION_TIME && concerns && watches(kind)
+        })
+    }
+
+    pub(crate) fn mint(&mut self, credential_id: &str, minted: Minted) {
+        if self.minted.len() >= MAX_MINTED {
+            self.minted.drain(..MAX_MINTED / 2);
+        }
+        self.minted.insert(hash::key(0, credential_id), minted);
+    }
+
+    pub(crate) fn take_minted(&mut self, credential_id: &str) -> Option<Minted> {
+        if self.minted.is_empty() { None } else { self.minted.shift_remove(&hash::key(0, credential_id)) }
+    }
+
+    pub(crate) fn sweep(&mut self) {
+        let now = self.clock;
+        self.addresses.retain(|_, usage| now - usage.last < if usage.all.shared { 30 * DAY } else { DAY });
+        self.created.retain(|_, &mut (created, fresh_for)| now - created < fresh_for);
+        self.edited.retain(|_, &mut (time, _)| now - time < REACTION_TIME);
+    }
+}
+
+fn object_key(event: &Event<'_>, operation: Operation) -> u64 {
+    hash::key(hash::key(operation.kind, event.namespace), event.name)
+}
