@@ -1,1 +1,90 @@
+//! The operator: it scores every event, and writes what it decides to NHIProfile status.
+//!
+//! ```text
+//! cluster (watches) ─┐                 ┌─ reconcile (profiles, status)
+//!                    ├─ State(engine) ─┼─ announce (Events, JSON lines)
+//! score (gRPC) ──────┘                 └─ checkpoint ─ store
+//! ```
 
+mod announce;
+mod certificates;
+mod checkpoint;
+mod cluster;
+mod reconcile;
+mod score;
+mod state;
+mod status;
+pub mod store;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Api;
+use nhiguard_engine::Config;
+use nhiguard_runtime::health::Health;
+use nhiguard_runtime::{objects, tls};
+use tokio::net::TcpListener;
+
+use crate::state::Shared;
+use crate::store::{Store, StoreError};
+
+pub struct Options {
+    pub config: Config,
+    /// The folder of the store.
+    pub data: PathBuf,
+    pub listen: SocketAddr,
+    pub health_listen: SocketAddr,
+    /// More names and addresses for the sidecars' certificate.
+    pub sidecar_names: Vec<String>,
+    /// How long a serving certificate lasts, or none if something else issues them.
+    pub certificate_lifetime: Option<Duration>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot listen on {0}")]
+    Listen(SocketAddr, #[source] std::io::Error),
+    #[error("cannot serve gRPC")]
+    Serve(#[from] tonic::transport::Error),
+    #[error("cannot wait for signals")]
+    Signals(#[from] std::io::Error),
+}
+
+/// Runs until SIGTERM, then stores what it has.
+pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
+    let listen = async |address| TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error));
+    let (grpc, probes) = (listen(options.listen).await?, listen(options.health_listen).await?);
+    let (health, config) = (Health::default(), Arc::new(options.config.clone()));
+    let store = Arc::new(Store::open(&options.data)?);
+    let shared = Arc::new(Shared::new(config.clone()));
+
+    tokio::spawn(certificates::maintain(client.clone(), certificates::Plan::new(&options), health.clone()));
+    let certificate =
+        tls::Certificate::follow(Api::namespaced(client.clone(), &config.namespace), objects::OPERATOR_TLS, &health);
+    cluster::watch(&client, &shared, &health);
+    tokio::spawn(axum::serve(probes, health.routes()).into_future());
+    tokio::select! {
+        () = health.started() => {}
+        signal = nhiguard_runtime::terminated() => return Ok(signal?),
+    }
+    store.load(&mut shared.lock())?;
+    tracing::info!("ready: {} accounts, scoring on {}", shared.lock().accounts.len(), options.listen);
+
+    let mut checkpoints = checkpoint::Checkpoints::new(shared.clone(), store, health.clone());
+    let serve = tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(Duration::from_secs(20)))
+        .add_service(score::service(client.clone(), shared.clone()))
+        .serve_with_incoming(certificate.accept(grpc));
+    tokio::select! {
+        served = serve => served?,
+        () = reconcile::run(client.clone(), &shared, &health) => {}
+        () = announce::run(client, &shared) => {}
+        () = checkpoints.run() => {}
+        signal = nhiguard_runtime::terminated() => signal?,
+    }
+    Ok(checkpoints.save().await?)
+}

@@ -1,1 +1,85 @@
+//! The sidecar: it sees and it acts, and the operator decides in between.
+//!
+//! ```text
+//! source ─ feed ─▶ operator ─▶ NHIProfile.status ─▶ index ─┬─ trust (gRPC)
+//!                                                          └─ respond (while it holds the Lease)
+//! ```
 
+mod feed;
+mod index;
+mod operator;
+mod respond;
+pub mod source;
+mod trust;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kube::Api;
+use nhiguard_engine::Config;
+use nhiguard_runtime::health::Health;
+use nhiguard_runtime::{objects, tls};
+use tokio::net::TcpListener;
+
+use crate::index::Index;
+use crate::operator::Operator;
+use crate::source::Source;
+
+pub struct Options {
+    pub config: Config,
+    /// Tells this sidecar from the others, in the Lease.
+    pub name: String,
+    pub sources: Vec<Arc<dyn Source>>,
+    /// The operator's `Score` service, as `host:port`.
+    pub operator: String,
+    /// A token of the sidecar's account for the audience `nhiguard`.
+    pub token_file: PathBuf,
+    pub listen: SocketAddr,
+    pub health_listen: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {0}")]
+    Listen(SocketAddr, #[source] std::io::Error),
+    #[error("cannot serve gRPC")]
+    Serve(#[from] tonic::transport::Error),
+    #[error("cannot describe the gRPC API")]
+    Reflection(#[from] tonic_reflection::server::Error),
+    #[error("cannot wait for signals")]
+    Signals(#[from] std::io::Error),
+}
+
+/// Runs until SIGTERM.
+pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
+    let listen = async |address| TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error));
+    let (grpc, probes) = (listen(options.listen).await?, listen(options.health_listen).await?);
+    let (health, config) = (Health::default(), Arc::new(options.config));
+    let certificate =
+        tls::Certificate::follow(Api::namespaced(client.clone(), &config.namespace), objects::SIDECAR_TLS, &health);
+    let index = Index::follow(&client, config.clone(), &health);
+    tokio::spawn(axum::serve(probes, health.routes()).into_future());
+
+    let operator = Arc::new(Operator::new(&client, &config.namespace, options.operator, options.token_file));
+    // Until the profiles are listed, every answer would be a false ALLOW.
+    tokio::select! {
+        () = health.started() => {}
+        signal = nhiguard_runtime::terminated() => return Ok(signal?),
+    }
+    for source in options.sources {
+        tokio::spawn(feed::run(source, operator.clone(), health.clone()));
+    }
+    tracing::info!("ready: answering for trust on {}", options.listen);
+
+    let lease = respond::Lease::new(&client, &config.namespace, options.name);
+    let serve = trust::routes(client.clone(), index.clone()).await?.serve_with_incoming(certificate.accept(grpc));
+    tokio::select! {
+        served = serve => served?,
+        () = lease.contend(&health) => {}
+        () = respond::run(client, &config, &index, &lease, &operator, &health) => {}
+        signal = nhiguard_runtime::terminated() => signal?,
+    }
+    lease.release().await;
+    Ok(())
+}

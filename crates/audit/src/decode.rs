@@ -117,6 +117,7 @@ fn without_position(error: &serde_json::Error) -> String {
 
 /// The timestamps follow the bodies, so they can outlive a cut in the middle.
 fn time_after_the_bodies(text: &str) -> Option<Time> {
-    let (_, rest) = text.rsplit_once("\"requestReceivedTimestamp\":")?;
+    let (_, rest) =
+        text.rsplit_once("\"requestReceivedTimestamp\":").or_else(|| text.rsplit_once("\"stageTimestamp\":"))?;
     native::parse_time(rest.split('"').nth(1)?)
 }

@@ -1,8 +1,11 @@
 //! The command line of `nhiguard`.
 
+mod cluster;
+mod control;
 mod offline;
 mod output;
 mod scan;
+mod services;
 
 use std::process::ExitCode;
 
@@ -20,14 +23,45 @@ struct Cli {
 enum Command {
     /// Read audit logs and report the credentials that stopped behaving like their owners
     Scan(scan::Args),
+    /// Lift an account's blocks and clear the evidence so far. Works with the operator down
+    Unblock(control::Target),
+    /// Stop all enforcement in the cluster. Works with the operator down
+    Pause(cluster::Installation),
+    /// Turn enforcement back on
+    Resume(cluster::Installation),
+    /// Run the operator, which scores events and writes NHIProfile status
+    Operator(services::OperatorArgs),
+    /// Run a sidecar, which reads audit logs, answers for trust and responds
+    Sidecar(services::SidecarArgs),
+    /// Print the NHIProfile CustomResourceDefinition
+    Crd,
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Scan(args) => scan::run(&args),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("error: {}", nhiguard_runtime::chain(error.as_ref()));
         ExitCode::from(2)
     })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Scan(args) => return scan::run(&args),
+        Command::Unblock(target) => block_on(control::unblock(&target)),
+        Command::Pause(installation) => block_on(control::set_paused(&installation, true)),
+        Command::Resume(installation) => block_on(control::set_paused(&installation, false)),
+        Command::Operator(args) => block_on(services::operator(args)),
+        Command::Sidecar(args) => block_on(services::sidecar(args)),
+        Command::Crd => Ok(output::print(nhiguard_crds::definition()?.trim_end())?),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // A sidecar on a 96-core node has no use for 96 threads.
+    let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
 }

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::credential::Credential;
 use crate::decide::Moment;
 use crate::event::{Event, Signals};
-use crate::facts::{AccountFact, Fact, Facts};
+use crate::facts::{AccountFact, Fact, Facts, PodFact};
 use crate::finding::{Finding, Withheld};
 use crate::hash::{self, Map};
 use crate::identity::Identity;
@@ -21,7 +21,7 @@ use crate::spec::{Declared, Override};
 use crate::surroundings::{Minted, Surroundings};
 use crate::time::{HOUR, Time};
 use crate::trust::Decision;
-use crate::view::{Suspect, View};
+use crate::view::{Suspect, VALID_AFTER_END, View};
 
 /// Events of users beyond this many are counted and not scored.
 pub const MAX_IDENTITIES: usize = 200_000;
@@ -81,6 +81,8 @@ impl Engine {
         let (index, token_is_new) = identity.token(Credential::of(event), event.pod_name, event.time);
         let token = &mut identity.tokens[index];
         token.last = token.last.max(event.time);
+        // A Secret that is made again under the same name can bring the same token back.
+        token.ended.take_if(|&mut ended| event.time - ended > VALID_AFTER_END && !event.legacy_secret.is_empty());
         let (operation, key) = (Operation::of(event), hash::key(0, event.user));
         let mints_for_new_account = !event.issued_id.is_empty() && !identity.baseline.trusts_target(operation, event);
         let mut call = Call {
@@ -94,6 +96,7 @@ impl Engine {
             identity: key,
             surroundings: &mut self.surroundings,
             record: &mut identity.record,
+            calls_before: identity.baseline.calls,
             baseline: &mut identity.baseline,
             token,
             caller: 0,
@@ -170,12 +173,12 @@ impl Engine {
     }
 
     /// Notes that a pod is gone, and its tokens with it. Its fact stays, for events that arrive late.
-    pub fn end_pod(&mut self, uid: &str, now: Time) {
-        if let Some(mut pod) = self.facts.pod(uid).cloned() {
-            self.end(&pod.user, Credential::Pod(uid), now);
-            pod.deleted = Some(now);
-            self.facts.add_pod(pod);
-        }
+    /// Returns its account if the tokens were suspect.
+    pub fn end_pod(&mut self, uid: &str, now: Time) -> Option<String> {
+        let pod = PodFact { deleted: Some(now), ..self.facts.pod(uid)?.clone() };
+        let suspect = self.end(&pod.user, Credential::Pod(uid), now).then(|| pod.user.to_string());
+        self.facts.add_pod(pod);
+        suspect
     }
 
     pub fn forget_pod(&mut self, uid: &str) {
@@ -190,14 +193,14 @@ impl Engine {
         self.facts.remove_node(name);
     }
 
-    /// Notes that a credential is no longer valid.
-    pub fn end(&mut self, user: &str, credential: Credential<'_>, now: Time) {
-        if let Some(identity) = self.identities.get_mut(user)
-            && let Some(token) = identity.tokens.get_mut(&credential.key())
-        {
+    /// Notes that a credential is no longer valid. Returns whether it was suspect.
+    pub fn end(&mut self, user: &str, credential: Credential<'_>, now: Time) -> bool {
+        let Some(identity) = self.identities.get_mut(user) else { return false };
+        identity.changed = true;
+        identity.tokens.get_mut(&credential.key()).is_some_and(|token| {
             token.ended.get_or_insert(now);
-            identity.changed = true;
-        }
+            token.charge.is_some()
+        })
     }
 
     /// Notes that an account was deleted, which ends all its tokens. Its baseline stays for a namesake.

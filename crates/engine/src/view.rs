@@ -18,7 +18,7 @@ use crate::trust::{ANOMALOUS, CONFORMANT, Decision, Scale, Trust};
 /// From this many events on, every layer is active.
 const LEARNED_AT: u64 = 100;
 /// An API server goes on accepting a revoked token from its cache for a moment.
-const VALID_AFTER_END: Span = MINUTE;
+pub(crate) const VALID_AFTER_END: Span = MINUTE;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {

@@ -1,1 +1,78 @@
+//! What the operator and the sidecar both need: TLS, authentication, watches and readiness.
 
+pub mod auth;
+pub mod health;
+pub mod objects;
+pub mod tls;
+pub mod watch;
+
+use std::error::Error;
+use std::path::Path;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use the kubeconfig")]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("no kubeconfig, and not in a pod")]
+    Infer(#[from] kube::config::InferConfigError),
+    #[error("cannot set up the Kubernetes client")]
+    Client(#[from] kube::Error),
+}
+
+/// A client from `kubeconfig`, or else from the environment as kubectl would find it.
+pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<kube::Client, ConnectError> {
+    tls::install_provider();
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    let mut config = match kubeconfig {
+        Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+        None if options.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
+        None => kube::Config::infer().await?,
+    };
+    let agent = concat!("nhiguard/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
+    // A disruption budget answers 429 too, and the responder must hear that rather than wait.
+    config.default_retry = false;
+    Ok(config.try_into()?)
+}
+
+/// Resolves on SIGTERM or SIGINT.
+pub async fn terminated() -> std::io::Result<()> {
+    let (mut term, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! {
+        _ = term.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
+}
+
+/// An error with its causes, for a log line or a status.
+pub fn chain(error: &(dyn Error + 'static)) -> String {
+    let mut text = String::new();
+    for cause in std::iter::successors(Some(error), |&error| error.source()) {
+        let message = match cause.downcast_ref::<kube::Error>() {
+            Some(kube::Error::Api(status)) => {
+                return if text.is_empty() { status.message.clone() } else { format!("{text}: {}", status.message) };
+            }
+            _ => cause.to_string(),
+        };
+        if !text.contains(&message) {
+            text += if text.is_empty() { "" } else { ": " };
+            text += &message;
+        }
+    }
+    text
+}
+
+/// The HTTP status with which the API server refused.
+pub fn refusal(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+pub fn now() -> nhiguard_engine::Time {
+    jiff::Timestamp::now().into()
+}

@@ -282,7 +282,7 @@ impl Call<'_> {
     }
 
     fn earlier_call_count(&self) -> u64 {
-        self.token.callers[self.caller].evidence.as_ref().map_or(self.baseline.calls, |evidence| evidence.earlier_calls)
+        self.token.callers[self.caller].evidence.as_ref().map_or(self.calls_before, |evidence| evidence.earlier_calls)
     }
 
     fn earlier_calls(&self) -> String {

@@ -34,6 +34,8 @@ pub(crate) struct Call<'a> {
     pub token: &'a mut Token,
     /// The index of the caller in the token.
     pub caller: usize,
+    /// The size of the baseline before this event.
+    pub calls_before: u64,
     /// The evidence that this event has added.
     pub added: f32,
 }
@@ -64,6 +66,6 @@ impl Call<'_> {
             piece.weight *= 2.0;
         }
         self.added += piece.weight;
-        self.token.callers[caller].evidence(self.baseline.calls).add(piece, self.event.time, word);
+        self.token.callers[caller].evidence(self.calls_before).add(piece, self.event.time, word);
     }
 }

@@ -1,0 +1,72 @@
+//! How commands find the cluster, and nhiguard in it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use nhiguard_engine::names;
+use nhiguard_runtime::objects::CA;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Installation {
+    #[command(flatten)]
+    pub connection: Connection,
+    /// The namespace that nhiguard is installed in
+    #[arg(long, value_name = "NAME", env = "NHIGUARD_NAMESPACE", default_value = "nhiguard")]
+    pub nhiguard_namespace: String,
+}
+
+impl Connection {
+    pub async fn client(&self) -> anyhow::Result<kube::Client> {
+        Ok(nhiguard_runtime::connect(self.kubeconfig.as_deref(), self.context.clone()).await?)
+    }
+}
+
+impl Installation {
+    /// The ConfigMaps of nhiguard's namespace, once it is certain that nhiguard is there.
+    pub async fn config_maps(&self) -> anyhow::Result<Api<ConfigMap>> {
+        let namespace = &self.nhiguard_namespace;
+        let maps: Api<ConfigMap> = Api::namespaced(self.connection.client().await?, namespace);
+        if maps.get_opt(CA).await.context("cannot reach the cluster")?.is_none() {
+            bail!(
+                "nhiguard is not in the namespace {namespace} (it has no ConfigMap {CA}): name the right one with --nhiguard-namespace"
+            );
+        }
+        Ok(maps)
+    }
+}
+
+/// A service account, named on the command line.
+#[derive(Clone)]
+pub struct Account {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl std::str::FromStr for Account {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (namespace, name) =
+            names::parse_account(text).ok_or("write it as NAMESPACE/NAME or system:serviceaccount:NAMESPACE:NAME")?;
+        Ok(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+    }
+}
+
+impl std::fmt::Display for Account {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

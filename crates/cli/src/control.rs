@@ -1,0 +1,103 @@
+//! The commands by which a person overrules nhiguard. They edit objects, so RBAC and the audit log cover them.
+
+use anyhow::{Context, bail};
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use nhiguard_crds::NHIProfile;
+use nhiguard_engine::spec::{MAX_OVERRIDES, Override, OverrideAction};
+use nhiguard_engine::text::{count, printable};
+use nhiguard_runtime::objects::{PAUSE, Pause};
+use nhiguard_runtime::{now, refusal};
+use serde_json::json;
+
+use crate::cluster::{Account, Connection, Installation};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The service account, as NAMESPACE/NAME or its username
+    account: Account,
+    /// Only this credential: as status.suspects names it, or its pod's name, credential id or finding id
+    #[arg(long)]
+    credential: Option<String>,
+    /// Why, for whoever reads the profile later
+    #[arg(long)]
+    reason: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn unblock(target: &Target) -> anyhow::Result<()> {
+    let profile = add_override(target, OverrideAction::Unblock).await?;
+    let entry = profile.spec.overrides.last();
+    let suspects = profile.status.iter().flat_map(|status| &status.suspects);
+    let lifted = suspects.filter(|suspect| entry.is_some_and(|entry| entry.covers(&suspect.credential))).count();
+    output::print(&format!(
+        "{}: cleared {} and the evidence so far.",
+        target.account,
+        count(lifted as u64, "suspect credential")
+    ))?;
+    if profile.status.is_some_and(|status| status.settings.rogue) {
+        eprintln!("warning: the account is declared rogue, so its next call blocks it again. Remove `rogue` too");
+    }
+    Ok(())
+}
+
+async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result<NHIProfile> {
+    let Account { namespace, name } = &target.account;
+    let profiles: Api<NHIProfile> = Api::namespaced(target.connection.client().await?, namespace);
+    // The operator's status writes change the resourceVersion too.
+    for _ in 0..10 {
+        let profile = profiles.get_opt(name).await.context("cannot read the profile")?;
+        let mut profile = profile.with_context(|| format!("there is no NHIProfile {}", target.account))?;
+        let credential = target.credential.as_deref().map(|text| resolve(&profile, text)).transpose()?;
+        // This machine's clock may be behind the API server's.
+        let newest = profile.status.iter().flat_map(|status| &status.suspects).map(|suspect| suspect.since).max();
+        let at = now().timestamp().max(newest.unwrap_or_default());
+        let overrides = &mut profile.spec.overrides;
+        overrides.push(Override { action, credential, at, reason: target.reason.clone() });
+        overrides.drain(..overrides.len().saturating_sub(MAX_OVERRIDES));
+        let patch = json!({"metadata": {"resourceVersion": profile.metadata.resource_version}, "spec": {"overrides": overrides}});
+        match profiles.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
+            Err(error) if refusal(&error) == Some(409) => {}
+            other => return other.context("cannot edit the profile"),
+        }
+    }
+    bail!("the profile keeps changing: try again")
+}
+
+/// The name in `status.suspects` of the credential that `text` means.
+fn resolve(profile: &NHIProfile, text: &str) -> anyhow::Result<String> {
+    let suspects = || profile.status.iter().flat_map(|status| &status.suspects);
+    let means = |names: [Option<&String>; 4]| names.into_iter().flatten().any(|name| name == text);
+    let described =
+        suspects().find(|s| means([Some(&s.credential), s.pod.as_ref(), s.credential_id.as_ref(), Some(&s.finding)]));
+    let overflow = profile.status.iter().flat_map(|status| &status.overflow);
+    let mut listed = overflow.flat_map(|overflow| overflow.denied.iter().chain(&overflow.annotated));
+    described.map(|suspect| &suspect.credential).or_else(|| listed.find(|&name| name == text)).cloned().with_context(
+        || {
+            let known: Vec<_> = suspects().map(|suspect| printable(&suspect.credential, 100)).collect();
+            format!(
+                "{text:?} is not a suspect of this account, which has: {}",
+                if known.is_empty() { "none".to_owned() } else { known.join(", ") }
+            )
+        },
+    )
+}
+
+pub async fn set_paused(installation: &Installation, paused: bool) -> anyhow::Result<()> {
+    let maps = installation.config_maps().await?;
+    let was_paused = maps.get_opt(PAUSE).await?.is_some_and(|map| Pause::read(&map).paused);
+    if was_paused != paused {
+        let map = Pause { paused, changed: now() }.write();
+        maps.patch(PAUSE, &PatchParams::apply("nhiguard").force(), &Patch::Apply(map))
+            .await
+            .context("cannot set the switch")?;
+    }
+    Ok(output::print(match paused {
+        true => {
+            "Enforcement is paused: nothing is denied or revoked, and detection goes on. Undo it with `nhiguard resume`."
+        }
+        false => "Enforcement is on. Standing blocks are denied again; only new ones are revoked.",
+    })?)
+}

@@ -1,0 +1,6 @@
+//! The engine through its public interface, on small made-up clusters.
+
+mod behaviour;
+mod credentials;
+mod enforcement;
+mod world;

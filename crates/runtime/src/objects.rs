@@ -1,0 +1,60 @@
+//! The objects that nhiguard keeps in its own namespace.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ObjectMeta;
+use nhiguard_engine::Time;
+
+/// The Secret with the CA's key, and the ConfigMap with its public half.
+pub const CA: &str = "nhiguard-ca";
+pub const CA_KEY: &str = "ca.crt";
+pub const OPERATOR_TLS: &str = "nhiguard-operator-tls";
+pub const SIDECAR_TLS: &str = "nhiguard-sidecar-tls";
+/// The Services. Their names are in the certificates.
+pub const OPERATOR_SERVICE: &str = "nhiguard-operator";
+pub const SIDECAR_SERVICE: &str = "nhiguard";
+/// The Lease that chooses the responder, and the ConfigMap in which it keeps account.
+pub const RESPONDER: &str = "nhiguard-responder";
+pub const EVICTED_PODS: &str = "nhiguard-evicted-pods";
+pub const PAUSE: &str = "nhiguard-pause";
+
+pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "nhiguard");
+
+pub fn metadata(name: &str) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name.to_owned()),
+        labels: Some([(MANAGED_BY.0.into(), MANAGED_BY.1.into())].into()),
+        ..ObjectMeta::default()
+    }
+}
+
+/// The switch that `nhiguard pause` and `resume` set.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pause {
+    pub paused: bool,
+    pub changed: Time,
+}
+
+impl Pause {
+    pub fn read(map: &ConfigMap) -> Self {
+        let field = |key: &str| map.data.as_ref().and_then(|data| data.get(key));
+        let changed = field("changedAt").and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        // Whoever writes this by hand in an emergency means to pause, however they spell it.
+        Self {
+            paused: field("paused").is_none_or(|text| text != "false"),
+            changed: changed.map(Time::from).unwrap_or_default(),
+        }
+    }
+
+    pub fn write(self) -> ConfigMap {
+        let data = [
+            ("paused".to_owned(), self.paused.to_string()),
+            ("changedAt".to_owned(), self.changed.timestamp().to_string()),
+        ];
+        ConfigMap { metadata: metadata(PAUSE), data: Some(data.into()), ..ConfigMap::default() }
+    }
+
+    /// Whether a BLOCK from `since` may still end its token. Resuming must not set off what piled up meanwhile.
+    pub fn allows_revoking(self, since: Time) -> bool {
+        !self.paused && since >= self.changed
+    }
+}

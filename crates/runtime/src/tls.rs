@@ -1,0 +1,105 @@
+//! Serving TLS with a certificate that follows its Secret.
+
+use std::io;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::health::Health;
+use crate::watch::{self, Change};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but kube and rcgen use it, and it builds with no CMake"
+)]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// With the cloud SDKs there are two providers, and rustls will not choose.
+pub fn install_provider() {
+    _ = provider().install_default();
+}
+
+/// A serving certificate that is replaced without a restart.
+#[derive(Debug, Default)]
+pub struct Certificate(RwLock<Option<Arc<CertifiedKey>>>);
+
+impl Certificate {
+    /// Follows a `kubernetes.io/tls` Secret. If that goes or is damaged, the last good certificate stays.
+    pub fn follow(secrets: Api<Secret>, name: &'static str, health: &Health) -> Arc<Self> {
+        let (certificate, part) = (Arc::new(Self::default()), format!("certificate in Secret {name}"));
+        health.require(&part);
+        let (current, state) = (certificate.clone(), health.clone());
+        watch::spawn(secrets, Some(name), health, move |change| match change {
+            Change::Applied(secret) => match load(&secret) {
+                Ok(key) => {
+                    *current.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(key));
+                    state.fine(&part);
+                }
+                Err(error) => state.failing(&part, error.to_string()),
+            },
+            Change::Deleted(_) => {}
+        });
+        certificate
+    }
+
+    /// The connections to `listener` that complete a handshake. A slow one holds up no other.
+    pub fn accept(self: &Arc<Self>, listener: TcpListener) -> ReceiverStream<io::Result<TlsStream<TcpStream>>> {
+        let mut config = rustls::ServerConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()
+            .expect("the provider supports the default versions")
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        let (acceptor, (sender, receiver)) = (TlsAcceptor::from(Arc::new(config)), mpsc::channel(64));
+        tokio::spawn(async move {
+            while !sender.is_closed() {
+                let Ok((socket, _)) = listener.accept().await else {
+                    // Out of file descriptors, most likely.
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                };
+                _ = socket.set_nodelay(true);
+                let (handshake, sender) = (acceptor.accept(socket), sender.clone());
+                tokio::spawn(async move {
+                    if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
+                        _ = sender.send(Ok(stream)).await;
+                    }
+                });
+            }
+        });
+        ReceiverStream::new(receiver)
+    }
+}
+
+impl ResolvesServerCert for Certificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// One value of a Secret, or nothing.
+pub fn field<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
+    secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |bytes| &bytes.0)
+}
+
+fn load(secret: &Secret) -> Result<CertifiedKey, Box<dyn std::error::Error>> {
+    let chain = CertificateDer::pem_slice_iter(field(secret, "tls.crt")).collect::<Result<_, _>>()?;
+    let key = PrivateKeyDer::from_pem_slice(field(secret, "tls.key"))?;
+    Ok(CertifiedKey::from_der(chain, key, &provider())?)
+}

@@ -1,0 +1,159 @@
+//! `NHIProfile.status`: the only path from a decision to its enforcement. Only the operator writes it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use nhiguard_engine::settings::Origin;
+use nhiguard_engine::spec::{Lifecycle, OptIn, Prior, Response, Thresholds};
+use nhiguard_engine::{Decision, Kind, Phase, Withheld};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The most suspects that are described. Further blocked ones go to [`Overflow`].
+pub const MAX_SUSPECTS: usize = 16;
+
+/// What nhiguard has concluded. Only the operator writes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this status reflects.
+    pub observed_generation: i64,
+    /// From 0 to 1: the lower of the account's blended trust and its worst caller's.
+    pub trust: f64,
+    /// The 90% credible interval of the worst caller's trust.
+    pub trust_interval: Vec<f64>,
+    /// The decision on the account's worst credential. Its other credentials are not affected.
+    pub decision: Decision,
+    /// Learning until 100 events or learningPeriod; Dormant after an unusual silence of a day or more.
+    pub phase: Phase,
+    /// Why the decision is not ALLOW, in a few words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub settings: SettingsInForce,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
+    /// The credentials under ALERT or BLOCK, worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_SUSPECTS))]
+    pub suspects: Vec<Suspect>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overflow: Option<Overflow>,
+    /// Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// The settings in force, from the spec, the configuration's defaults and the account's annotations, in that order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SettingsInForce {
+    pub lifecycle: Lifecycle,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rogue: bool,
+    pub prior: Prior,
+    pub thresholds: Thresholds,
+    pub response: Response,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub opt_in: Vec<OptIn>,
+    /// Where each setting came from. One that is not listed has its built-in default.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub origins: BTreeMap<String, Origin>,
+}
+
+/// The account's requests. It is refreshed at a bounded rate, so it can lag.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    pub events: i64,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Suspect {
+    /// `pod:UID` for a pod's tokens, `JTI=ID` for another token, `secret:NAME` for a legacy token, or `account`.
+    pub credential: String,
+    /// The credential id of the deciding request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    /// Where the suspect calls came from, if not from the credential's own place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    pub decision: Decision,
+    /// When the deciding request was made.
+    pub since: Timestamp,
+    pub kind: Kind,
+    /// The id of the finding.
+    pub finding: String,
+    pub trust: f64,
+    /// The unusual beside the usual.
+    pub reasons: Vec<String>,
+    /// What is to be enforced against this credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Response>,
+    /// Why the action is less than the response.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// When the credential stopped being valid. It is shown as ALERT for a day after.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+}
+
+/// What the responder did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub result: Done,
+    /// What was done, what was not, and the command that finishes the job.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Done {
+    Annotated,
+    Evicted,
+    Isolated,
+    SecretDeleted,
+    AlreadyGone,
+    CannotEndAlone,
+    NotReplaceable,
+    WorkloadAlreadyEvicted,
+    RateLimited,
+    Paused,
+    NotTheAccounts,
+    DisruptionBudget,
+    Failed,
+}
+
+impl Done {
+    /// Whether the responder tries again while the BLOCK stands.
+    pub fn is_retried(self) -> bool {
+        matches!(self, Self::DisruptionBudget | Self::Failed)
+    }
+}
+
+/// Blocked credentials for which `suspects` has no room.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overflow {
+    /// The credentials that are refused.
+    #[serde(default)]
+    pub denied: Vec<String>,
+    /// The credentials that are only annotated.
+    #[serde(default)]
+    pub annotated: Vec<String>,
+    /// Set when even these lists are full: every token with no pod is then blocked, except these older ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub established: Option<Vec<String>>,
+}

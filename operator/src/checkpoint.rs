@@ -1,0 +1,62 @@
+//! Saves the state and the sources' positions together, so that a restart loses nothing and counts nothing twice.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nhiguard_engine::Time;
+use nhiguard_engine::time::HOUR;
+use nhiguard_runtime::health::Health;
+use nhiguard_runtime::now;
+
+use crate::state::Shared;
+use crate::store::{Changes, Store, StoreError};
+
+const INTERVAL: Duration = Duration::from_secs(2);
+/// Saving takes at most one part in this many of the time, however large the cluster.
+const DUTY: u32 = 20;
+const PART: &str = "store";
+
+pub(crate) struct Checkpoints {
+    shared: Arc<Shared>,
+    store: Arc<Store>,
+    health: Health,
+    /// Kept until it is written, so that a full disk only delays it.
+    unsaved: Changes,
+    tidied: Time,
+}
+
+impl Checkpoints {
+    pub fn new(shared: Arc<Shared>, store: Arc<Store>, health: Health) -> Self {
+        Self { shared, store, health, unsaved: Changes::default(), tidied: now() }
+    }
+
+    pub async fn run(&mut self) {
+        loop {
+            let started = Instant::now();
+            match self.save().await {
+                Ok(()) => self.health.fine(PART),
+                Err(error) => self.health.failing(PART, nhiguard_runtime::chain(&error)),
+            }
+            tokio::time::sleep(started.elapsed() * DUTY).await;
+            _ = tokio::time::timeout(INTERVAL, self.shared.to_store.notified()).await;
+        }
+    }
+
+    pub async fn save(&mut self) -> Result<(), StoreError> {
+        tokio::task::block_in_place(|| {
+            {
+                let mut state = self.shared.lock();
+                if now() - self.tidied > HOUR {
+                    self.tidied = now();
+                    state.forget_departed(now());
+                }
+                self.unsaved.collect(&mut state)?;
+            }
+            if !self.unsaved.is_empty() {
+                self.store.write(&self.unsaved)?;
+                self.shared.stored.send_replace(self.unsaved.saved());
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! The `Score` service: events in from the sidecars, stored positions back.
+
+use std::sync::Arc;
+
+use nhiguard_crds::{Done, Outcome};
+use nhiguard_engine::config::SIDECAR_ACCOUNT;
+use nhiguard_engine::time::{MINUTE, Span};
+use nhiguard_engine::{Credential, Event, names, text};
+use nhiguard_proto::feed_request::Message;
+use nhiguard_proto::score_server::{Score, ScoreServer};
+use nhiguard_proto::{Delivery, FeedRequest, FeedResponse, MAX_MESSAGE, ReportRequest, ReportResponse};
+use nhiguard_runtime::auth::Authenticator;
+use nhiguard_runtime::now;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::metadata::MetadataMap;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::state::{Shared, State};
+
+/// A BLOCK decided by an older event is only annotated. Managed clusters deliver up to ten minutes late.
+const CURRENT_FOR: Span = 15 * MINUTE;
+/// An event from further in the future has a wrong clock, and must not move time for everyone.
+const CLOCK_SKEW: Span = 2 * MINUTE;
+
+pub(crate) struct Service {
+    authenticator: Authenticator,
+    sidecar: String,
+    shared: Arc<Shared>,
+}
+
+pub(crate) fn service(client: kube::Client, shared: Arc<Shared>) -> ScoreServer<Service> {
+    let sidecar = names::username(&shared.config.namespace, SIDECAR_ACCOUNT);
+    ScoreServer::new(Service { authenticator: Authenticator::new(client), sidecar, shared })
+        .max_decoding_message_size(MAX_MESSAGE)
+}
+
+impl Service {
+    async fn admit(&self, metadata: &MetadataMap) -> Result<(), Status> {
+        let caller = self.authenticator.caller(metadata).await?;
+        if *caller == self.sidecar {
+            Ok(())
+        } else {
+            Err(Status::permission_denied(format!("only {} may call Score, not {caller}", self.sidecar)))
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Score for Service {
+    type FeedStream = ReceiverStream<Result<FeedResponse, Status>>;
+
+    async fn feed(&self, request: Request<Streaming<FeedRequest>>) -> Result<Response<Self::FeedStream>, Status> {
+        let (metadata, _, mut requests) = request.into_parts();
+        self.admit(&metadata).await?;
+        let Some(FeedRequest { message: Some(Message::Source(name)) }) = requests.message().await? else {
+            return Err(Status::invalid_argument("the first message must name the source"));
+        };
+        let (sender, receiver) = mpsc::channel(4);
+        let shared = self.shared.clone();
+        tokio::spawn(async move {
+            if let Err(status) = take(&shared, &name, requests, &sender).await {
+                _ = sender.send(Err(status)).await;
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(receiver)))
+    }
+
+    async fn report(&self, request: Request<ReportRequest>) -> Result<Response<ReportResponse>, Status> {
+        self.admit(request.metadata()).await?;
+        let ReportRequest { account, finding, result, message } = request.into_inner();
+        let result =
+            serde_json::from_value(result.into()).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        self.shared.change(|state| {
+            state.record(account, finding, Outcome { result, message: text::printable(&message, 1000) })
+        });
+        Ok(Response::new(ReportResponse {}))
+    }
+}
+
+async fn take(
+    shared: &Shared,
+    name: &str,
+    mut requests: Streaming<FeedRequest>,
+    replies: &mpsc::Sender<Result<FeedResponse, Status>>,
+) -> Result<(), Status> {
+    let mut stored = shared.stored.subscribe();
+    // From where memory is, not the store: if memory is lost, so is this stream.
+    let (stream, position) = shared.change(|state| {
+        let source = state.sources.entry(name.to_owned()).or_default();
+        source.stream += 1;
+        (source.stream, source.position.clone())
+    });
+    _ = replies.send(Ok(FeedResponse { position })).await;
+    loop {
+        tokio::select! {
+            request = requests.message() => match request? {
+                Some(FeedRequest { message: Some(Message::Delivery(delivery)) }) => {
+                    tokio::task::block_in_place(|| shared.change(|state| state.ingest(name, stream, delivery)))?;
+                }
+                Some(_) => return Err(Status::invalid_argument("a stream feeds one source")),
+                None => return Ok(()),
+            },
+            Ok(()) = stored.changed() => {
+                let position = stored.borrow_and_update().get(name).cloned();
+                // A later position makes up for one that there is no room for.
+                _ = position.map(|position| replies.try_send(Ok(FeedResponse { position })));
+            }
+        }
+    }
+}
+
+impl State {
+    fn ingest(&mut self, name: &str, stream: u64, delivery: Delivery) -> Result<(), Status> {
+        let source = self.sources.get_mut(name).filter(|source| source.stream == stream);
+        let source = source.ok_or_else(|| {
+            Status::aborted(format!("another stream now feeds {name}: two sidecars must not share a source name"))
+        })?;
+        let now = now();
+        self.engine.set_horizon(self.installed.max(now + -CURRENT_FOR));
+        for event in &delivery.events {
+            let mut event = Event::from(event);
+            if event.time - now > CLOCK_SKEW {
+                event.time = now;
+            }
+            self.engine.observe(&event);
+            source.coverage.note(&event);
+            (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);
+        }
+        if !delivery.position.is_empty() {
+            source.position = delivery.position;
+        }
+        source.records += delivery.records;
+        source.partial += delivery.partial;
+        source.skipped += delivery.skipped;
+        source.gaps += delivery.gaps;
+        source.fault = text::printable(&delivery.fault, 500);
+        Ok(())
+    }
+
+    fn record(&mut self, user: String, finding: String, outcome: Outcome) {
+        let Some(account) = self.accounts.get_mut(&user) else { return };
+        let Some(suspect) =
+            self.engine.view(&user, now()).suspects.into_iter().find(|suspect| suspect.finding == finding)
+        else {
+            return;
+        };
+        // Secrets are not watched, so this is how the end of a legacy token is known. That of a pod's is seen.
+        let credential = Credential::parse(&suspect.credential);
+        if matches!(
+            (credential, outcome.result),
+            (Credential::Secret(_), Done::SecretDeleted | Done::AlreadyGone) | (Credential::Pod(_), Done::AlreadyGone)
+        ) {
+            self.engine.end(&user, credential, now());
+        }
+        account.outcomes.insert(finding, outcome);
+        self.urgent.insert(user);
+    }
+}

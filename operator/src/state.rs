@@ -1,0 +1,132 @@
+//! What the operator holds in memory, behind one lock that is never held across I/O.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use indexmap::{IndexMap, IndexSet};
+use nhiguard_audit::Coverage;
+use nhiguard_crds::{Outcome, Status};
+use nhiguard_engine::spec::{Declared, Override};
+use nhiguard_engine::{Config, Engine, Finding, Time};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
+
+pub(crate) struct Shared {
+    pub config: Arc<Config>,
+    state: Mutex<State>,
+    /// Some status must be written at once.
+    pub urgent: Notify,
+    /// There are findings to announce, and to store.
+    pub to_announce: Notify,
+    pub to_store: Notify,
+    /// The position of each source, as last stored.
+    pub stored: watch::Sender<BTreeMap<String, Vec<u8>>>,
+}
+
+pub(crate) struct State {
+    pub engine: Engine,
+    /// By username: every service account that exists, or has a profile.
+    pub accounts: IndexMap<String, Account>,
+    pub sources: BTreeMap<String, Source>,
+    /// Accounts whose status may have changed in a way that enforcement depends on.
+    pub urgent: IndexSet<String>,
+    pub unannounced: Vec<Finding>,
+    pub unstored: Vec<Finding>,
+    /// Identities to drop from the store.
+    pub forgotten: Vec<String>,
+    /// Deleted pods, oldest first. Their facts are kept a while for events that arrive late.
+    pub deleted_pods: VecDeque<(Time, Box<str>)>,
+    /// When this store was made. What happened before is history.
+    pub installed: Time,
+    /// Whether the store has been read. Until then, overrides wait.
+    pub loaded: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Account {
+    /// The UID of the ServiceAccount, while it exists.
+    pub uid: Option<String>,
+    pub profile: Option<Profile>,
+    /// What the responder did, by finding.
+    pub outcomes: HashMap<String, Outcome>,
+    pub written_at: Time,
+}
+
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    /// The operator made it and nobody has put anything in it, so it may go when its account does.
+    pub disposable: bool,
+    pub declared: Declared,
+    pub overrides: Vec<Override>,
+    /// Why it cannot be read.
+    pub malformed: Option<String>,
+    pub status: Option<Status>,
+}
+
+/// One stream of audit records.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Source {
+    pub position: Vec<u8>,
+    pub records: u64,
+    pub partial: u64,
+    pub skipped: u64,
+    pub gaps: u64,
+    pub coverage: Coverage,
+    /// The latest event, and when it arrived.
+    pub last_event: Time,
+    pub last_arrival: Time,
+    pub fault: String,
+    /// Counts the streams opened for it. Only the latest may feed it.
+    #[serde(skip)]
+    pub stream: u64,
+}
+
+impl Shared {
+    pub fn new(config: Arc<Config>) -> Self {
+        let state = State {
+            engine: Engine::new(config.clone()),
+            accounts: IndexMap::new(),
+            sources: BTreeMap::new(),
+            urgent: IndexSet::new(),
+            unannounced: Vec::new(),
+            unstored: Vec::new(),
+            forgotten: Vec::new(),
+            deleted_pods: VecDeque::new(),
+            installed: Time(0),
+            loaded: false,
+        };
+        let (urgent, to_announce, to_store, stored) = Default::default();
+        Self { config, state: Mutex::new(state), urgent, to_announce, to_store, stored }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        // State that a panic left half changed must not be stored: a restart resumes from the last checkpoint.
+        self.state.lock().unwrap_or_else(|_| std::process::abort())
+    }
+
+    /// Changes the state, and wakes whoever has work because of it.
+    pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.lock();
+        let result = change(&mut state);
+        let findings = state.engine.take_findings();
+        if !findings.is_empty() {
+            // The last in line is served first.
+            for user in findings.iter().flat_map(|finding| &finding.identities) {
+                state.urgent.shift_remove(user);
+                state.urgent.insert(user.clone());
+            }
+            state.unstored.extend(findings.clone());
+            state.unannounced.extend(findings);
+            self.to_announce.notify_one();
+            self.to_store.notify_one();
+        }
+        if !state.urgent.is_empty() {
+            self.urgent.notify_one();
+        }
+        result
+    }
+}

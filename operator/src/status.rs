@@ -1,0 +1,204 @@
+//! From the engine's view of an account to its status, and back.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, Condition};
+use nhiguard_crds::{Activity, MAX_SUSPECTS, Overflow, SettingsInForce, Status, Suspect};
+use nhiguard_engine::spec::Response;
+use nhiguard_engine::time::{HOUR, MINUTE, SECOND};
+use nhiguard_engine::{self as engine, Decision, Kind, MAX_BLOCKED, Time, View, rounded, text};
+
+use crate::state::{Account, Profile};
+
+pub(crate) fn build(view: View, account: &Account, profile: &Profile, now: Time) -> Status {
+    let conditions = conditions(&view, account, profile, now);
+    let View { settings, mut suspects, .. } = view;
+    let reason = suspects.iter().find(|suspect| suspect.decision == view.decision).map(|suspect| match suspect.ended {
+        Some(_) => format!("{} (token ended)", suspect.kind.title()),
+        None => suspect.kind.title().to_owned(),
+    });
+    let rest = suspects.split_off(suspects.len().min(MAX_SUSPECTS));
+    let whole_seconds = |time: Time| Time(time.0 / SECOND * SECOND).timestamp();
+    Status {
+        observed_generation: profile.generation,
+        trust: view.trust,
+        trust_interval: view.distribution.interval().map(rounded).into(),
+        decision: view.decision,
+        phase: view.phase,
+        reason: reason.or(settings.rogue.then(|| Kind::Rogue.title().to_owned())),
+        activity: view.seen.map(|(first, last)| Activity {
+            events: view.events as i64,
+            first_seen: whole_seconds(first),
+            last_seen: whole_seconds(last),
+        }),
+        suspects: suspects.into_iter().map(|suspect| describe(suspect, account)).collect(),
+        overflow: overflow(rest, view.established),
+        conditions,
+        settings: SettingsInForce {
+            prior: settings.prior(),
+            lifecycle: settings.lifecycle,
+            expires_at: settings.expires_at.map(Time::timestamp),
+            owners: settings.owners,
+            rogue: settings.rogue,
+            thresholds: view.thresholds,
+            response: settings.response,
+            opt_in: settings.opt_in,
+            origins: settings.origins.into_iter().map(|(field, origin)| (field.to_owned(), origin)).collect(),
+        },
+    }
+}
+
+fn describe(suspect: engine::Suspect, account: &Account) -> Suspect {
+    Suspect {
+        outcome: account.outcomes.get(&suspect.finding).cloned(),
+        credential: suspect.credential,
+        credential_id: suspect.credential_id,
+        pod: suspect.pod,
+        address: suspect.address.map(|address| address.to_string()),
+        decision: suspect.decision,
+        since: suspect.since.timestamp(),
+        kind: suspect.kind,
+        finding: suspect.finding,
+        trust: suspect.trust,
+        reasons: suspect.reasons,
+        action: suspect.action,
+        withheld: suspect.withheld,
+        ended_at: suspect.ended.map(Time::timestamp),
+    }
+}
+
+fn overflow(mut rest: Vec<engine::Suspect>, established: Option<Vec<String>>) -> Option<Overflow> {
+    rest.retain(|suspect| suspect.decision == Decision::Block);
+    // `established` covers every other kind of token that is left out.
+    rest.sort_by_key(|suspect| (suspect.pod.is_none(), suspect.action < Some(Response::Deny)));
+    rest.truncate(MAX_BLOCKED);
+    let (denied, annotated): (Vec<_>, Vec<_>) =
+        rest.into_iter().partition(|suspect| suspect.action >= Some(Response::Deny));
+    let names =
+        |suspects: Vec<engine::Suspect>| suspects.into_iter().map(|suspect| suspect.credential).collect::<Vec<_>>();
+    (denied.len() + annotated.len() > 0 || established.is_some()).then(|| Overflow {
+        denied: names(denied),
+        annotated: names(annotated),
+        established,
+    })
+}
+
+/// The blocks that a status shows.
+pub(crate) fn blocks(status: &Status, now: Time) -> impl Iterator<Item = engine::Suspect> {
+    let described =
+        status.suspects.iter().filter(|suspect| suspect.decision == Decision::Block).cloned().map(|suspect| {
+            engine::Suspect {
+                credential: suspect.credential,
+                credential_id: suspect.credential_id,
+                pod: suspect.pod,
+                address: suspect.address.and_then(|address| address.parse().ok()),
+                decision: suspect.decision,
+                since: suspect.since.into(),
+                kind: suspect.kind,
+                finding: suspect.finding,
+                trust: suspect.trust,
+                reasons: suspect.reasons,
+                action: suspect.action,
+                withheld: suspect.withheld,
+                ended: suspect.ended_at.map(Time::from),
+            }
+        });
+    // Of the rest only the names are left, so they borrow the first one's kind and time.
+    let first = described.clone().next();
+    let listed = status.overflow.iter().flat_map(|overflow| {
+        (overflow.denied.iter().map(|name| (name, Response::Deny)))
+            .chain(overflow.annotated.iter().map(|name| (name, Response::Annotate)))
+    });
+    described.chain(listed.filter_map(move |(credential, action)| {
+        let first = first.clone()?;
+        let (finding, reasons) = (
+            format!("{:016x}", engine::hash::key(0, credential)),
+            vec!["blocked before the store was lost".to_owned()],
+        );
+        let (credential, action, since) = (credential.clone(), Some(action), first.since.min(now));
+        Some(engine::Suspect {
+            credential,
+            credential_id: None,
+            pod: None,
+            address: None,
+            finding,
+            reasons,
+            action,
+            since,
+            ended: None,
+            ..first
+        })
+    }))
+}
+
+fn conditions(view: &View, account: &Account, profile: &Profile, now: Time) -> Vec<Condition> {
+    let ready = match (&profile.malformed, view.settings.problems.is_empty(), &account.uid) {
+        (Some(why), ..) => {
+            (false, "Malformed", format!("the last readable spec is in force: {}", text::printable(why, 300)))
+        }
+        (None, false, _) => (false, "SettingsIgnored", text::printable(&view.settings.problems.join("; "), 1000)),
+        (None, true, None) => (false, "NoServiceAccount", "there is no ServiceAccount of this name".to_owned()),
+        (None, true, Some(_)) => (true, "InForce", "all that is declared is in force".to_owned()),
+    };
+    let mature = match view.mature_at {
+        Some(at) if at <= now => (true, "Learned", "a BLOCK that rests on novelty is enforced".to_owned()),
+        Some(at) => (false, "Learning", format!("until {at}, only evidence about a credential is enforced")),
+        None => (false, "NeverSeen", "the audit log has shown no request by this account".to_owned()),
+    };
+    let before = profile.status.iter().flat_map(|status| &status.conditions);
+    let condition = |(kind, (holds, reason, message)): (&str, (bool, &str, String))| {
+        let status = if holds { "True" } else { "False" }.to_owned();
+        let since = before
+            .clone()
+            .find(|old| old.type_ == kind && old.status == status)
+            .map(|old| old.last_transition_time.clone());
+        Condition {
+            type_: kind.to_owned(),
+            status,
+            reason: reason.to_owned(),
+            message,
+            last_transition_time: since.unwrap_or(meta::Time(Time(now.0 / SECOND * SECOND).timestamp())),
+            observed_generation: Some(profile.generation),
+        }
+    };
+    [("Ready", ready), ("BaselineMature", mature)].map(condition).into()
+}
+
+/// How soon a new status must replace the old.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    None,
+    /// Within the budget for writes.
+    Soon,
+    Now,
+}
+
+pub(crate) fn need(old: Option<&Status>, new: &Status, since_written: i64) -> Need {
+    let Some(old) = old else { return Need::Now };
+    let enforced = |status: &Status| {
+        let suspects: Vec<_> = status
+            .suspects
+            .iter()
+            .cloned()
+            .map(|suspect| Suspect { trust: 0.0, reasons: Vec::new(), ..suspect })
+            .collect();
+        (
+            status.observed_generation,
+            status.decision,
+            status.settings.clone(),
+            suspects,
+            status.overflow.clone(),
+            status.conditions.first().cloned(),
+        )
+    };
+    if enforced(old) != enforced(new) {
+        return Need::Now;
+    }
+    let only_counters = *old == Status { activity: old.activity.clone(), ..new.clone() };
+    let wait = match only_counters {
+        _ if old.phase != new.phase || old.conditions != new.conditions => 0,
+        // Counters alone would keep etcd busy for nothing.
+        true => HOUR,
+        false if new.suspects.is_empty() => MINUTE / 2,
+        false => 5 * SECOND,
+    };
+    if old != new && since_written >= wait { Need::Soon } else { Need::None }
+}

@@ -1,0 +1,193 @@
+//! The embedded store. It holds our own versioned bytes, so that no library's encoding is part of the format.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use nhiguard_engine::{Finding, Time};
+use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+
+use crate::state::State;
+
+/// Identities and surroundings are postcard, which has no field names: any change to their types is a new version.
+pub const FORMAT_VERSION: u32 = 1;
+pub const FILE_NAME: &str = "nhiguard.redb";
+
+const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
+const IDENTITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("identities");
+/// JSON, by time and id.
+const FINDINGS: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("findings");
+
+/// The engine holds all that it needs, so the store's own cache can be small.
+const CACHE: usize = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use the store {}", .0.display())]
+    Open(PathBuf, #[source] Box<StoreError>),
+    #[error("it has format version {0}, and this release reads up to {FORMAT_VERSION}: run the release that wrote it")]
+    Newer(u32),
+    #[error("it is damaged: {0}. Restore a backup, or move it away to learn afresh; blocks are kept in status")]
+    Damaged(String),
+    #[error(transparent)]
+    Database(redb::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+macro_rules! store_errors {
+    (database: $($database:ty),*; encoding: $($encoding:ty),*) => {
+        $(impl From<$database> for StoreError {
+            fn from(error: $database) -> Self {
+                match redb::Error::from(error) {
+                    redb::Error::Corrupted(why) => Self::Damaged(why),
+                    redb::Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => Self::Damaged(error.to_string()),
+                    other => Self::Database(other),
+                }
+            }
+        })*
+        $(impl From<$encoding> for StoreError {
+            fn from(error: $encoding) -> Self {
+                Self::Damaged(error.to_string())
+            }
+        })*
+    };
+}
+
+store_errors!(
+    database: redb::DatabaseError, redb::TransactionError, redb::TableError, redb::StorageError, redb::CommitError;
+    encoding: postcard::Error, serde_json::Error
+);
+
+pub(crate) struct Store {
+    path: PathBuf,
+    /// None after a failed write, since redb must then be opened again.
+    database: Mutex<Option<Database>>,
+}
+
+/// What the next transaction writes.
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// None for one that is to go.
+    identities: BTreeMap<String, Option<Vec<u8>>>,
+    findings: Vec<Finding>,
+    surroundings: Vec<u8>,
+    sources: Vec<u8>,
+    positions: BTreeMap<String, Vec<u8>>,
+    moved: bool,
+}
+
+impl Changes {
+    pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
+        self.identities.extend(state.forgotten.drain(..).map(|user| (user, None)));
+        for (user, identity) in state.engine.take_changed() {
+            self.identities.insert(user.to_owned(), Some(postcard::to_stdvec(identity)?));
+        }
+        self.findings.append(&mut state.unstored);
+        let sources = serde_json::to_vec(&state.sources)?;
+        self.moved |= sources != self.sources;
+        if !self.is_empty() {
+            self.sources = sources;
+            self.surroundings = postcard::to_stdvec(state.engine.surroundings())?;
+            self.positions =
+                state.sources.iter().map(|(name, source)| (name.clone(), source.position.clone())).collect();
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.identities.is_empty() && self.findings.is_empty() && !self.moved
+    }
+
+    /// Starts afresh after a write. Returns the positions that it stored.
+    pub fn saved(&mut self) -> BTreeMap<String, Vec<u8>> {
+        let saved = std::mem::take(self);
+        self.sources = saved.sources;
+        saved.positions
+    }
+}
+
+impl Store {
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let store = Self { path: folder.join(FILE_NAME), database: Mutex::default() };
+        let prepared = std::fs::create_dir_all(folder).map_err(StoreError::from).and_then(|()| store.with(prepare));
+        prepared.map_err(|error| StoreError::Open(store.path.clone(), error.into()))?;
+        Ok(store)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        let database = match slot.take() {
+            Some(database) => database,
+            None => Database::builder().set_cache_size(CACHE).create(&self.path)?,
+        };
+        work(&database).inspect(|_| *slot = Some(database))
+    }
+
+    /// Fills the state, which must already have the cluster's facts and specs.
+    pub fn load(&self, state: &mut State) -> Result<(), StoreError> {
+        let loaded = self.with(|database| {
+            let transaction = database.begin_read()?;
+            let meta = transaction.open_table(META)?;
+            if let Some(installed) = meta.get("installed")? {
+                state.installed = serde_json::from_slice(installed.value())?;
+            }
+            if let Some(sources) = meta.get("sources")? {
+                state.sources = serde_json::from_slice(sources.value())?;
+            }
+            if let Some(surroundings) = meta.get("surroundings")? {
+                state.engine.restore_surroundings(postcard::from_bytes(surroundings.value())?);
+            }
+            for entry in transaction.open_table(IDENTITIES)?.iter()? {
+                let (user, identity) = entry?;
+                state.engine.restore(user.value(), postcard::from_bytes(identity.value())?, nhiguard_runtime::now());
+            }
+            Ok(())
+        });
+        loaded.map_err(|error| StoreError::Open(self.path.clone(), error.into()))?;
+        state.catch_up();
+        Ok(())
+    }
+
+    pub fn write(&self, changes: &Changes) -> Result<(), StoreError> {
+        self.with(|database| {
+            let transaction = database.begin_write()?;
+            {
+                let mut meta = transaction.open_table(META)?;
+                meta.insert("sources", &changes.sources[..])?;
+                meta.insert("surroundings", &changes.surroundings[..])?;
+                let mut identities = transaction.open_table(IDENTITIES)?;
+                for (user, identity) in &changes.identities {
+                    match identity {
+                        Some(bytes) => identities.insert(user.as_str(), &bytes[..])?,
+                        None => identities.remove(user.as_str())?,
+                    };
+                }
+                let mut findings = transaction.open_table(FINDINGS)?;
+                for finding in &changes.findings {
+                    findings.insert((finding.time.0, finding.id.as_str()), &serde_json::to_vec(finding)?[..])?;
+                }
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+}
+
+/// Checks the version of a store, or writes it to a new one.
+fn prepare(database: &Database) -> Result<(), StoreError> {
+    let transaction = database.begin_write()?;
+    {
+        let mut meta = transaction.open_table(META)?;
+        let version = meta.get("version")?.map(|version| serde_json::from_slice(version.value())).transpose()?;
+        match version {
+            Some(FORMAT_VERSION) => return Ok(()),
+            Some(other) => return Err(StoreError::Newer(other)),
+            None => {}
+        }
+        meta.insert("version", FORMAT_VERSION.to_string().as_bytes())?;
+        meta.insert("installed", &serde_json::to_vec::<Time>(&nhiguard_runtime::now())?[..])?;
+        transaction.open_table(IDENTITIES)?;
+        transaction.open_table(FINDINGS)?;
+    }
+    Ok(transaction.commit()?)
+}

@@ -1,0 +1,58 @@
+//! Streams one source to the operator, from wherever the operator says that it got to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nhiguard_proto::FeedRequest;
+use nhiguard_proto::feed_request::Message;
+use nhiguard_runtime::health::Health;
+use tokio::sync::{mpsc, watch};
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::operator::{Error, Operator};
+use crate::source::{Outlet, Source};
+
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+
+pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, health: Health) {
+    let (part, mut backoff) = (format!("feeding {}", source.name()), Duration::ZERO);
+    loop {
+        let connected = || {
+            backoff = Duration::ZERO;
+            health.fine(&part);
+        };
+        if let Err(error) = stream(&source, &operator, &health, connected).await {
+            health.failing(&part, nhiguard_runtime::chain(&error));
+        }
+        backoff = (backoff * 2 + Duration::from_millis(100)).min(MAX_BACKOFF);
+        tokio::time::sleep(backoff).await;
+    }
+}
+
+async fn stream(
+    source: &Arc<dyn Source>,
+    operator: &Operator,
+    health: &Health,
+    connected: impl FnOnce(),
+) -> Result<(), Error> {
+    let (deliveries, outgoing) = mpsc::channel(2);
+    let messages =
+        tokio_stream::once(Message::Source(source.name())).chain(ReceiverStream::new(outgoing).map(Message::Delivery));
+    let request = operator.request(messages.map(|message| FeedRequest { message: Some(message) }))?;
+    let mut replies = operator.connect().await?.feed(request).await?.into_inner();
+    let resume = replies.message().await?.ok_or(Error::Closed)?.position;
+    connected();
+
+    let (acknowledge, stored) = watch::channel(Vec::new());
+    let outlet = Outlet::new(deliveries, stored, health.clone(), format!("reading {}", source.name()));
+    let acknowledgements = async {
+        loop {
+            acknowledge.send_replace(replies.message().await?.ok_or(Error::Closed)?.position);
+        }
+    };
+    tokio::select! {
+        () = source.clone().read(resume, outlet) => Ok(()),
+        ended = acknowledgements => ended,
+    }
+}

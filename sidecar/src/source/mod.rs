@@ -1,0 +1,126 @@
+//! Where audit records come from.
+
+mod file;
+mod rotation;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use nhiguard_audit::{Decoded, Tally};
+use nhiguard_proto::{Delivery, FULL_DELIVERY};
+use nhiguard_runtime::health::Health;
+use tokio::sync::{mpsc, watch};
+
+pub use self::file::AuditFile;
+
+pub trait Source: Send + Sync {
+    /// Unique in the cluster and the same after a restart: the operator keeps the position under it.
+    fn name(&self) -> String;
+
+    /// Delivers what comes after `position`, which is empty the first time, until the outlet closes.
+    fn read(self: Arc<Self>, position: Vec<u8>, outlet: Outlet) -> BoxFuture<'static, ()>;
+}
+
+/// The operator is gone. Reading starts again, from its position, when it is back.
+#[derive(Debug)]
+pub struct Closed;
+
+/// The way to the operator.
+pub struct Outlet {
+    deliveries: mpsc::Sender<Delivery>,
+    /// The latest position that the operator has stored.
+    pub stored: watch::Receiver<Vec<u8>>,
+    health: Health,
+    part: String,
+    fault: String,
+    /// Unreadable records since the last good one.
+    unreadable: Tally,
+    skipped: u64,
+}
+
+/// What has been read up to a position. The operator takes it whole or not at all.
+#[derive(Default)]
+pub struct Reading {
+    delivery: Delivery,
+    tally: Tally,
+}
+
+impl Reading {
+    pub fn add(&mut self, decoded: Decoded) {
+        self.delivery.events.extend(decoded.batch.iter().map(Into::into));
+        self.tally.add(decoded.tally);
+    }
+
+    /// Adds uncompressed records in any form that `scan` reads.
+    pub fn add_bytes(&mut self, bytes: &[u8]) {
+        nhiguard_audit::decode(bytes).for_each(|decoded| self.add(decoded));
+    }
+
+    /// Notes that records are missing here.
+    pub fn add_gap(&mut self) {
+        self.delivery.gaps += 1;
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.delivery.events.len() >= FULL_DELIVERY
+    }
+}
+
+impl Outlet {
+    pub(crate) fn new(
+        deliveries: mpsc::Sender<Delivery>,
+        stored: watch::Receiver<Vec<u8>>,
+        health: Health,
+        part: String,
+    ) -> Self {
+        Self { deliveries, stored, health, part, fault: String::new(), unreadable: Tally::default(), skipped: 0 }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.deliveries.is_closed()
+    }
+
+    pub async fn deliver(&mut self, reading: Reading, position: Vec<u8>) -> Result<(), Closed> {
+        let Reading { delivery, tally } = reading;
+        let delivery =
+            Delivery { position, records: tally.records, partial: tally.partial, skipped: tally.skipped, ..delivery };
+        // Ever more rarely, so that a stream of them cannot flood our own log.
+        let before = self.skipped;
+        self.skipped += tally.skipped;
+        if let Some(problem) = tally.problems.first().filter(|_| self.skipped.leading_zeros() < before.leading_zeros())
+        {
+            tracing::warn!("{}: skipped a record ({} so far): {}", self.part, self.skipped, problem.why);
+        }
+        if tally.records > 0 {
+            self.unreadable = Tally::default();
+            self.set_fault(String::new());
+        } else {
+            self.unreadable.add(tally);
+            if self.unreadable.skipped >= 3 {
+                self.set_fault(format!("nothing parsed: {}", self.unreadable.likely_cause()));
+            }
+        }
+        self.send(delivery).await
+    }
+
+    /// Says why nothing can be read, or with an empty text that something can again.
+    pub async fn fault(&mut self, why: String) -> Result<(), Closed> {
+        if self.fault == why {
+            return Ok(());
+        }
+        self.set_fault(why);
+        self.send(Delivery::default()).await
+    }
+
+    fn set_fault(&mut self, why: String) {
+        match why.is_empty() {
+            true => self.health.fine(&self.part),
+            false => self.health.failing(&self.part, why.clone()),
+        }
+        self.fault = why;
+    }
+
+    async fn send(&self, delivery: Delivery) -> Result<(), Closed> {
+        self.deliveries.send(Delivery { fault: self.fault.clone(), ..delivery }).await.map_err(|_| Closed)
+    }
+}

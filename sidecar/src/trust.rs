@@ -1,0 +1,157 @@
+//! The `Trust` service, for other admission controllers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use nhiguard_engine::spec::Response as Enforce;
+use nhiguard_engine::{Decision, names};
+use nhiguard_proto::trust_server::{Trust, TrustServer};
+use nhiguard_proto::{self as proto, Action, CheckManyRequest, CheckManyResponse, Subject, Verdict, WatchRequest};
+use nhiguard_runtime::auth::Authenticator;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::transport::Server;
+use tonic::transport::server::Router;
+use tonic::{Request, Response, Status};
+
+use crate::index::{Answer, Contents, Index, Presented};
+
+const MAX_SUBJECTS: usize = 1000;
+
+struct Service {
+    authenticator: Authenticator,
+    index: Arc<Index>,
+}
+
+/// `Trust`, with health and reflection so that grpcurl works.
+pub(crate) async fn routes(client: kube::Client, index: Arc<Index>) -> Result<Router, tonic_reflection::server::Error> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<TrustServer<Service>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(proto::TRUST_DESCRIPTOR)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    Ok(Server::builder()
+        .add_service(TrustServer::new(Service { authenticator: Authenticator::new(client), index }))
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?))
+}
+
+#[tonic::async_trait]
+impl Trust for Service {
+    type WatchStream = ReceiverStream<Result<Verdict, Status>>;
+
+    async fn check(&self, request: Request<Subject>) -> Result<Response<Verdict>, Status> {
+        self.authenticator.caller(request.metadata()).await?;
+        Ok(Response::new(verdict(&self.index.read(), normalise(request.into_inner())?)))
+    }
+
+    async fn check_many(&self, request: Request<CheckManyRequest>) -> Result<Response<CheckManyResponse>, Status> {
+        self.authenticator.caller(request.metadata()).await?;
+        let (subjects, contents) = (normalise_all(request.into_inner().subjects)?, self.index.read());
+        Ok(Response::new(CheckManyResponse {
+            verdicts: subjects.into_iter().map(|subject| verdict(&contents, subject)).collect(),
+        }))
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
+        self.authenticator.caller(request.metadata()).await?;
+        let (sender, receiver) = mpsc::channel(64);
+        tokio::spawn(follow(self.index.clone(), normalise_all(request.into_inner().subjects)?, sender));
+        Ok(Response::new(ReceiverStream::new(receiver)))
+    }
+}
+
+async fn follow(index: Arc<Index>, subjects: Vec<Subject>, sender: mpsc::Sender<Result<Verdict, Status>>) {
+    let mut changes = index.changes.subscribe();
+    let (mut sent, mut changed) = (HashMap::<Subject, Verdict>::new(), None::<Arc<str>>);
+    loop {
+        let news: Vec<_> = {
+            let (contents, account) =
+                (index.read(), |user: &str| Subject { account: user.to_owned(), credential: None });
+            let concerned: Vec<_> = match (&changed, subjects.is_empty()) {
+                (Some(user), true) => vec![account(user)],
+                (None, true) => {
+                    contents.accounts.keys().map(|user| account(user)).chain(sent.keys().cloned()).collect()
+                }
+                (_, false) => {
+                    let concerns = |subject: &&Subject| {
+                        changed.as_deref().is_none_or(|user| subject.account.is_empty() || subject.account == user)
+                    };
+                    subjects.iter().filter(concerns).cloned().collect()
+                }
+            };
+            let is_news = |subject: Subject| {
+                let verdict = verdict(&contents, subject.clone());
+                let before = if verdict.known || !subjects.is_empty() {
+                    sent.insert(subject, verdict.clone())
+                } else {
+                    sent.remove(&subject)
+                };
+                (before.as_ref() != Some(&verdict)).then_some(verdict)
+            };
+            concerned.into_iter().filter_map(is_news).collect()
+        };
+        for verdict in news {
+            _ = sender.send(Ok(verdict)).await;
+        }
+        tokio::select! {
+            // A watcher that fell behind looks at everything again.
+            change = changes.recv() => changed = change.ok().flatten(),
+            () = sender.closed() => return,
+        }
+    }
+}
+
+fn normalise_all(subjects: Vec<Subject>) -> Result<Vec<Subject>, Status> {
+    if subjects.len() > MAX_SUBJECTS {
+        return Err(Status::invalid_argument(format!("at most {MAX_SUBJECTS} subjects in one request")));
+    }
+    subjects.into_iter().map(normalise).collect()
+}
+
+fn normalise(mut subject: Subject) -> Result<Subject, Status> {
+    if subject.account.is_empty()
+        && subject.credential.as_ref().is_none_or(|credential| *credential == proto::Credential::default())
+    {
+        return Err(Status::invalid_argument("a subject needs an account, a credential id or a pod UID"));
+    }
+    if let Some((namespace, name)) = names::parse_account(&subject.account).filter(|_| !subject.account.contains(':')) {
+        subject.account = names::username(namespace, name);
+    }
+    Ok(subject)
+}
+
+fn verdict(contents: &Contents, mut subject: Subject) -> Verdict {
+    let presented =
+        subject.credential.as_ref().map(|credential| Presented { id: &credential.id, pod_uid: &credential.pod_uid });
+    if let Some(user) =
+        presented.filter(|_| subject.account.is_empty()).and_then(|presented| contents.suspecting(presented))
+    {
+        subject.account = user.to_string();
+    }
+    let answer = contents.answer(&subject.account, presented);
+    let Answer { decision, trust, action, kind, learning } =
+        answer.unwrap_or(Answer { trust: 0.5, ..Answer::default() });
+    Verdict {
+        subject: Some(subject),
+        decision: match decision {
+            Decision::Allow => proto::Decision::Allow,
+            Decision::Alert => proto::Decision::Alert,
+            Decision::Block => proto::Decision::Block,
+        } as i32,
+        trust,
+        action: match action {
+            None => Action::None,
+            Some(Enforce::Annotate) => Action::Annotate,
+            Some(Enforce::Deny) => Action::Deny,
+            Some(Enforce::Revoke) => Action::Revoke,
+        } as i32,
+        reason: kind.map(nhiguard_engine::Kind::code).unwrap_or_default(),
+        message: kind.map(|kind| kind.title().to_owned()).unwrap_or_default(),
+        known: answer.is_some(),
+        learning,
+    }
+}

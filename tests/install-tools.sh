@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs the named programs into .tools, from conda-forge, unless they are on PATH.
+set -euo pipefail
+prefix=$(cd "$(dirname "$0")/.." && pwd)/.tools
+export PATH=$prefix/bin:$PATH
+
+packages=()
+for program in "$@"; do
+  command -v "$program" >/dev/null && continue
+  case $program in
+    kube-* | kubelet) packages+=(kubernetes-server=1.34.3) ;;
+    kubectl) packages+=(kubernetes-client=1.34.3) ;;
+    etcd | etcdctl) packages+=(etcd=3.4.16) ;;
+    cargo-deny) packages+=(cargo-deny=0.19.0) ;;
+    *) packages+=("$program") ;;
+  esac
+done
+((${#packages[@]})) || exit 0
+read -ra packages <<<"$(printf '%s\n' "${packages[@]}" | sort -u | xargs)"
+
+if ! command -v micromamba >/dev/null; then
+  echo "Missing: ${packages[*]}. Put them on PATH, or install micromamba, which fetches them." >&2
+  exit 1
+fi
+action=create
+[[ ! -d $prefix/conda-meta ]] || action=install
+echo "Installing into .tools: ${packages[*]}" >&2
+micromamba "$action" --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"

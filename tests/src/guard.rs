@@ -1,0 +1,156 @@
+//! The operator and a sidecar, as real processes under their own accounts.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::ConfigMap;
+use nhiguard_crds::{Done, NHIProfile, Status, Suspect};
+use nhiguard_engine::Finding;
+use nhiguard_engine::config::{OPERATOR_ACCOUNT, SIDECAR_ACCOUNT};
+use nhiguard_runtime::auth::AUDIENCE;
+use nhiguard_runtime::objects::{CA, CA_KEY};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig};
+
+use crate::process::{Process, free_port, run};
+use crate::{Cluster, NAMESPACE, repository, until};
+
+const OWN_NAMESPACE: &str = "nhiguard";
+
+/// The `nhiguard` binary of the build that this program belongs to.
+pub fn nhiguard() -> Command {
+    let own = std::env::current_exe().unwrap_or_default();
+    Command::new(
+        own.ancestors()
+            .skip(1)
+            .take(2)
+            .map(|folder| folder.join("nhiguard"))
+            .find(|path| path.exists())
+            .unwrap_or("nhiguard".into()),
+    )
+}
+
+pub struct Guard {
+    pub sidecar: Process,
+    pub operator: Process,
+    pub score_port: u16,
+    pub trust_port: u16,
+    pub cluster: Cluster,
+}
+
+impl Guard {
+    /// A cluster, with nhiguard reading its audit log under this configuration.
+    pub async fn start(config: &str) -> anyhow::Result<Self> {
+        let cluster = Cluster::start().await?;
+        let log = cluster.audit_log();
+        Self::install(cluster, config, &log).await
+    }
+
+    pub async fn install(cluster: Cluster, config: &str, log: &Path) -> anyhow::Result<Self> {
+        for manifest in ["crds/nhiprofiles.yaml", "deploy/rbac.yaml"] {
+            cluster.apply(&fs::read_to_string(repository().join(manifest))?).await?;
+        }
+        fs::write(cluster.path("config.yaml"), config)?;
+        fs::write(cluster.path("sidecar.token"), cluster.token(OWN_NAMESPACE, SIDECAR_ACCOUNT, Some(AUDIENCE)).await?)?;
+        for (name, account) in [("operator", OPERATOR_ACCOUNT), ("sidecar", SIDECAR_ACCOUNT)] {
+            cluster.kubeconfig(name, &cluster.token(OWN_NAMESPACE, account, None).await?)?;
+        }
+        let (score_port, trust_port) = (free_port(), free_port());
+        let mut operator = service(&cluster, "operator", score_port);
+        operator.arg("--data").arg(cluster.path("data"));
+        let mut operator = Process::start(operator, cluster.folder(), "operator")?;
+        let mut sidecar = start_sidecar(&cluster, "node-1", log, score_port, trust_port)?;
+        until("nhiguard to start", async || {
+            operator.check().and(sidecar.check())?;
+            Ok((operator.log().contains("ready:") && sidecar.log().contains("now the responder")).then_some(()))
+        })
+        .await
+        .with_context(|| format!("{}\n{}", operator.end_of_log(), sidecar.end_of_log()))?;
+        Ok(Self { sidecar, operator, score_port, trust_port, cluster })
+    }
+
+    /// One more sidecar, as on another node with its own log.
+    pub fn add_sidecar(&self, node: &str, log: &Path) -> anyhow::Result<Process> {
+        start_sidecar(&self.cluster, node, log, self.score_port, free_port())
+    }
+
+    /// Runs a command of `nhiguard` as the cluster's administrator.
+    pub async fn cli(&self, arguments: &str) -> anyhow::Result<String> {
+        run(self.cluster.as_admin(nhiguard(), arguments), "").await
+    }
+
+    /// Waits for an account's status to be as wanted.
+    pub async fn status(&self, account: &str, wanted: impl Fn(&Status) -> bool) -> anyhow::Result<Status> {
+        until(&format!("the status of {account}"), async || {
+            let status = self.cluster.api::<NHIProfile>(NAMESPACE).get(account).await?.status.context("no status")?;
+            anyhow::ensure!(wanted(&status), "it is {status:#?}");
+            Ok(Some(status))
+        })
+        .await
+    }
+
+    /// Waits for the responder to report this result for an account.
+    pub async fn outcome(&self, account: &str, result: Done) -> anyhow::Result<(Suspect, String)> {
+        let find = |status: &Status| {
+            status.suspects.iter().find_map(|suspect| {
+                Some((suspect.clone(), suspect.outcome.clone().filter(|outcome| outcome.result == result)?.message))
+            })
+        };
+        find(&self.status(account, |status| find(status).is_some()).await?).context("no outcome")
+    }
+
+    /// The findings that the operator has printed.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.operator.stdout().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    pub async fn ca(&self) -> anyhow::Result<String> {
+        self.cluster
+            .api::<ConfigMap>(OWN_NAMESPACE)
+            .get(CA)
+            .await?
+            .data
+            .and_then(|mut data| data.remove(CA_KEY))
+            .context("no CA")
+    }
+
+    pub async fn channel(&self, port: u16) -> anyhow::Result<Channel> {
+        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(self.ca().await?));
+        Ok(Channel::from_shared(format!("https://127.0.0.1:{port}"))?.tls_config(tls)?.connect().await?)
+    }
+}
+
+fn service(cluster: &Cluster, name: &str, port: u16) -> Command {
+    let mut command = nhiguard();
+    command
+        .arg(name)
+        .arg("--kubeconfig")
+        .arg(cluster.path(&format!("{name}.conf")))
+        .arg("--config")
+        .arg(cluster.path("config.yaml"));
+    command.args([format!("--listen=127.0.0.1:{port}"), format!("--health-listen=127.0.0.1:{}", free_port())]);
+    command
+}
+
+fn start_sidecar(
+    cluster: &Cluster,
+    node: &str,
+    log: &Path,
+    score_port: u16,
+    trust_port: u16,
+) -> anyhow::Result<Process> {
+    let mut sidecar = service(cluster, "sidecar", trust_port);
+    sidecar.args([format!("--node={node}"), format!("--operator=127.0.0.1:{score_port}")]);
+    sidecar.arg("--audit-log").arg(log).arg("--token-file").arg(cluster.path("sidecar.token"));
+    Process::start(sidecar, cluster.folder(), &format!("sidecar-{node}"))
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // The test runner shows this only for a test that failed.
+        if std::thread::current().name() != Some("main") {
+            println!("operator:\n{}\nsidecar:\n{}", self.operator.end_of_log(), self.sidecar.end_of_log());
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Applications to protect: each has an account that may read one ConfigMap.
+
+use anyhow::Context;
+use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
+use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use kube::ResourceExt;
+use kube::api::{ListParams, PostParams};
+
+use crate::{Caller, Cluster, until};
+
+pub const NAMESPACE: &str = "shop";
+
+pub struct Replica {
+    pub name: String,
+    pub uid: String,
+    /// Calls from the pod's address with the pod's token.
+    pub caller: Caller,
+}
+
+impl Cluster {
+    /// Creates an account, with a profile of this spec.
+    pub async fn account(&self, name: &str, spec: &str) -> anyhow::Result<()> {
+        let profile = format!(
+            "{{apiVersion: nhiguard.io/v1alpha1, kind: NHIProfile, metadata: {{name: {name}, namespace: {NAMESPACE}}}, spec: {spec}}}"
+        );
+        let yaml = format!(
+            "---
+{{apiVersion: v1, kind: Namespace, metadata: {{name: {NAMESPACE}}}}}
+---
+{{apiVersion: v1, kind: ConfigMap, metadata: {{name: settings, namespace: {NAMESPACE}}}}}
+---
+{}
+---
+{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {NAMESPACE}}}}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{name: {name}, namespace: {NAMESPACE}}}
+rules: [{{apiGroups: [''], resources: [configmaps], verbs: [get]}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{name: {name}, namespace: {NAMESPACE}}}
+roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: Role, name: {name}}}
+subjects: [{{kind: ServiceAccount, name: {name}, namespace: {NAMESPACE}}}]",
+            if spec.is_empty() { "" } else { &profile }
+        );
+        self.apply(&yaml).await.map(drop)
+    }
+
+    /// An account and a Deployment that runs as it. With an empty `spec`, the operator makes the profile.
+    pub async fn deploy(&self, name: &str, replicas: usize, spec: &str) -> anyhow::Result<Vec<Replica>> {
+        self.account(name, spec).await?;
+        let template = format!("{{metadata: {{labels: {{app: {name}}}}}, spec: {}}}", pod_spec(name));
+        self.apply(&format!(
+            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {name}, namespace: {NAMESPACE}}}
+spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, template: {template}}}"
+        ))
+        .await?;
+        self.replicas(name, replicas).await
+    }
+
+    /// An account and one pod that nothing would replace.
+    pub async fn bare_pod(&self, name: &str, spec: &str) -> anyhow::Result<Replica> {
+        self.account(name, spec).await?;
+        let metadata = format!("{{name: {name}, namespace: {NAMESPACE}, labels: {{app: {name}}}}}");
+        self.apply(&format!("apiVersion: v1\nkind: Pod\nmetadata: {metadata}\nspec: {}", pod_spec(name))).await?;
+        Ok(self.replicas(name, 1).await?.remove(0))
+    }
+
+    /// Waits until the application has this many running pods, and lets each make its first calls.
+    pub async fn replicas(&self, app: &str, count: usize) -> anyhow::Result<Vec<Replica>> {
+        let address = |pod: &Pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok();
+        let pods = until(&format!("{count} pods of {app}"), async || {
+            let pods = self.api::<Pod>(NAMESPACE).list(&ListParams::default().labels(&format!("app={app}"))).await?;
+            let running: Vec<_> = pods
+                .into_iter()
+                .filter(|pod| pod.metadata.deletion_timestamp.is_none() && address(pod).is_some())
+                .collect();
+            Ok((running.len() == count).then_some(running))
+        })
+        .await?;
+        let mut replicas = Vec::new();
+        for pod in pods {
+            let (name, uid) = (pod.name_any(), pod.uid().context("a pod with no UID")?);
+            let bound = BoundObjectReference {
+                api_version: Some("v1".into()),
+                kind: Some("Pod".into()),
+                name: Some(name.clone()),
+                uid: Some(uid.clone()),
+            };
+            let token = self
+                .mint(NAMESPACE, app, TokenRequestSpec { bound_object_ref: Some(bound), ..TokenRequestSpec::default() })
+                .await?;
+            let caller = Caller::new(self, address(&pod).context("a pod with no address")?, token)?;
+            for _ in 0..10 {
+                until("a call to succeed", async || Ok((caller.work().await? == 200).then_some(()))).await?;
+            }
+            replicas.push(Replica { name, uid, caller });
+        }
+        Ok(replicas)
+    }
+
+    /// A token that is bound to nothing. With no audience it is for the API server.
+    pub async fn token(&self, namespace: &str, account: &str, audience: Option<&str>) -> anyhow::Result<String> {
+        let audiences = audience.map(str::to_owned).into_iter().collect();
+        self.mint(namespace, account, TokenRequestSpec { audiences, ..TokenRequestSpec::default() }).await
+    }
+
+    async fn mint(&self, namespace: &str, account: &str, spec: TokenRequestSpec) -> anyhow::Result<String> {
+        let request = TokenRequest { spec, ..TokenRequest::default() };
+        let minted = self
+            .api::<ServiceAccount>(namespace)
+            .create_token_request(account, &PostParams::default(), &request)
+            .await?;
+        Ok(minted.status.context("no token was issued")?.token)
+    }
+}
+
+fn pod_spec(account: &str) -> String {
+    format!(
+        "{{serviceAccountName: {account}, containers: [{{name: app, image: 'shop-app:1.4.0', env: [{{name: PASSWORD, value: hunter2}}]}}]}}"
+    )
+}

@@ -1,0 +1,27 @@
+//! nhiguard against a real API server. Each test has a control plane of its own.
+
+mod grpc;
+mod profiles;
+mod replay;
+mod revoke;
+mod safety;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use nhiguard_tests::{Guard, NAMESPACE, Replica};
+
+const MAY_REVOKE: &str = "maxResponse: Revoke";
+const REVOKE: &str = "{response: Revoke}";
+
+/// Uses a copy of the replica's token from another machine.
+async fn steal(replica: &Replica) -> Result<()> {
+    for _ in 0..3 {
+        replica.caller.stolen().work().await?;
+    }
+    Ok(())
+}
+
+async fn is_running(guard: &Guard, replica: &Replica) -> Result<bool> {
+    let pod = guard.cluster.api::<Pod>(NAMESPACE).get_opt(&replica.name).await?;
+    Ok(pod.is_some_and(|pod| pod.metadata.deletion_timestamp.is_none()))
+}
