@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use nhiguard_engine::layers::{Layer, LayerView, Training};
 use nhiguard_engine::settings::Origin;
 use nhiguard_engine::spec::{Lifecycle, OptIn, Prior, Response, Thresholds};
-use nhiguard_engine::{Decision, Kind, Phase, Withheld};
+use nhiguard_engine::{Class, Decision, Kind, Phase, Verdict, Withheld};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,11 @@ pub struct Status {
     pub suspects: Vec<Suspect>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overflow: Option<Overflow>,
+    /// What the layers have concluded about the account as a whole in the last 30 days.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verdicts: Vec<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detection: Option<Detection>,
     /// Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -64,6 +70,19 @@ pub struct SettingsInForce {
     /// Where each setting came from. One that is not listed has its built-in default.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub origins: BTreeMap<String, Origin>,
+}
+
+/// How the learned layers stand.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Detection {
+    /// A Rejected model failed the check of its own fit, and has no weight.
+    pub layers: Vec<LayerView>,
+    /// Whether the calls that the account was learned from can be believed.
+    pub training: Training,
+    /// Whose pace its calls have, by timing and operations alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Class>,
 }
 
 /// The account's requests. It is refreshed at a bounded rate, so it can lag.
@@ -97,6 +116,10 @@ pub struct Suspect {
     pub trust: f64,
     /// The unusual beside the usual.
     pub reasons: Vec<String>,
+    /// The evidence that each layer has added, in anomalous events.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, f64>")]
+    pub layers: BTreeMap<Layer, f64>,
     /// What is to be enforced against this credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<Response>,

@@ -15,6 +15,7 @@ mod score;
 mod state;
 mod status;
 pub mod store;
+mod train;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -60,7 +61,9 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     let (grpc, probes) = (listen(options.listen).await?, listen(options.health_listen).await?);
     let (health, config) = (Health::default(), Arc::new(options.config.clone()));
     let store = Arc::new(Store::open(&options.data)?);
-    let shared = Arc::new(Shared::new(config.clone()));
+    let (to_fit, fits) = std::sync::mpsc::channel();
+    let shared = Arc::new(Shared::new(config.clone(), to_fit));
+    train::spawn(shared.clone(), fits);
 
     tokio::spawn(certificates::maintain(client.clone(), certificates::Plan::new(&options), health.clone()));
     let certificate =

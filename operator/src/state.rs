@@ -1,11 +1,12 @@
 //! What the operator holds in memory, behind one lock that is never held across I/O.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use indexmap::{IndexMap, IndexSet};
 use nhiguard_audit::Coverage;
 use nhiguard_crds::{Outcome, Status};
+use nhiguard_engine::layers::Fit;
 use nhiguard_engine::spec::{Declared, Override};
 use nhiguard_engine::{Config, Engine, Finding, Time};
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ pub(crate) struct Shared {
     /// There are findings to announce, and to store.
     pub to_announce: Notify,
     pub to_store: Notify,
+    pub to_fit: mpsc::Sender<(String, Fit)>,
     /// The position of each source, as last stored.
     pub stored: watch::Sender<BTreeMap<String, Vec<u8>>>,
 }
@@ -32,6 +34,8 @@ pub(crate) struct State {
     pub urgent: IndexSet<String>,
     pub unannounced: Vec<Finding>,
     pub unstored: Vec<Finding>,
+    /// Models that have been fitted, and not yet stored.
+    pub fitted: Vec<(String, Fit)>,
     /// Identities to drop from the store.
     pub forgotten: Vec<String>,
     /// Deleted pods, oldest first. Their facts are kept a while for events that arrive late.
@@ -86,7 +90,7 @@ pub(crate) struct Source {
 }
 
 impl Shared {
-    pub fn new(config: Arc<Config>) -> Self {
+    pub fn new(config: Arc<Config>, to_fit: mpsc::Sender<(String, Fit)>) -> Self {
         let state = State {
             engine: Engine::new(config.clone()),
             accounts: IndexMap::new(),
@@ -94,13 +98,14 @@ impl Shared {
             urgent: IndexSet::new(),
             unannounced: Vec::new(),
             unstored: Vec::new(),
+            fitted: Vec::new(),
             forgotten: Vec::new(),
             deleted_pods: VecDeque::new(),
             installed: Time(0),
             loaded: false,
         };
         let (urgent, to_announce, to_store, stored) = Default::default();
-        Self { config, state: Mutex::new(state), urgent, to_announce, to_store, stored }
+        Self { config, state: Mutex::new(state), urgent, to_announce, to_store, to_fit, stored }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
@@ -123,6 +128,9 @@ impl Shared {
             state.unannounced.extend(findings);
             self.to_announce.notify_one();
             self.to_store.notify_one();
+        }
+        if state.loaded {
+            state.engine.take_fits().into_iter().for_each(|fit| _ = self.to_fit.send(fit));
         }
         if !state.urgent.is_empty() {
             self.urgent.notify_one();

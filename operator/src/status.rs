@@ -1,7 +1,7 @@
 //! From the engine's view of an account to its status, and back.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, Condition};
-use nhiguard_crds::{Activity, MAX_SUSPECTS, Overflow, SettingsInForce, Status, Suspect};
+use nhiguard_crds::{Activity, Detection, MAX_SUSPECTS, Overflow, SettingsInForce, Status, Suspect};
 use nhiguard_engine::spec::Response;
 use nhiguard_engine::time::{HOUR, MINUTE, SECOND};
 use nhiguard_engine::{self as engine, Decision, Kind, MAX_BLOCKED, Time, View, rounded, text};
@@ -15,6 +15,8 @@ pub(crate) fn build(view: View, account: &Account, profile: &Profile, now: Time)
         Some(_) => format!("{} (token ended)", suspect.kind.title()),
         None => suspect.kind.title().to_owned(),
     });
+    let by_verdict = view.verdicts.first().filter(|_| view.decision == Decision::Alert).map(|verdict| verdict.kind);
+    let otherwise = settings.rogue.then_some(Kind::Rogue).or(by_verdict);
     let rest = suspects.split_off(suspects.len().min(MAX_SUSPECTS));
     let whole_seconds = |time: Time| Time(time.0 / SECOND * SECOND).timestamp();
     Status {
@@ -23,7 +25,9 @@ pub(crate) fn build(view: View, account: &Account, profile: &Profile, now: Time)
         trust_interval: view.distribution.interval().map(rounded).into(),
         decision: view.decision,
         phase: view.phase,
-        reason: reason.or(settings.rogue.then(|| Kind::Rogue.title().to_owned())),
+        reason: reason.or(otherwise.map(|kind| kind.title().to_owned())),
+        detection: view.seen.map(|_| Detection { layers: view.layers, training: view.training, pace: view.pace }),
+        verdicts: view.verdicts,
         activity: view.seen.map(|(first, last)| Activity {
             events: view.events as i64,
             first_seen: whole_seconds(first),
@@ -62,6 +66,7 @@ fn describe(suspect: engine::Suspect, account: &Account) -> Suspect {
         action: suspect.action,
         withheld: suspect.withheld,
         ended_at: suspect.ended.map(Time::timestamp),
+        layers: suspect.shares,
     }
 }
 
@@ -99,6 +104,7 @@ pub(crate) fn blocks(status: &Status, now: Time) -> impl Iterator<Item = engine:
                 action: suspect.action,
                 withheld: suspect.withheld,
                 ended: suspect.ended_at.map(Time::from),
+                shares: suspect.layers,
             }
         });
     // Of the rest only the names are left, so they borrow the first one's kind and time.
@@ -178,7 +184,7 @@ pub(crate) fn need(old: Option<&Status>, new: &Status, since_written: i64) -> Ne
             .suspects
             .iter()
             .cloned()
-            .map(|suspect| Suspect { trust: 0.0, reasons: Vec::new(), ..suspect })
+            .map(|suspect| Suspect { trust: 0.0, reasons: Vec::new(), layers: Default::default(), ..suspect })
             .collect();
         (
             status.observed_generation,

@@ -15,6 +15,7 @@ pub const FILE_NAME: &str = "nhiguard.redb";
 
 const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
 const IDENTITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("identities");
+const MODELS: TableDefinition<&str, &[u8]> = TableDefinition::new("models");
 /// JSON, by time and id.
 const FINDINGS: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("findings");
 
@@ -70,6 +71,7 @@ pub(crate) struct Store {
 pub(crate) struct Changes {
     /// None for one that is to go.
     identities: BTreeMap<String, Option<Vec<u8>>>,
+    models: BTreeMap<String, Option<Vec<u8>>>,
     findings: Vec<Finding>,
     surroundings: Vec<u8>,
     sources: Vec<u8>,
@@ -79,7 +81,13 @@ pub(crate) struct Changes {
 
 impl Changes {
     pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
-        self.identities.extend(state.forgotten.drain(..).map(|user| (user, None)));
+        for user in state.forgotten.drain(..) {
+            self.models.insert(user.clone(), None);
+            self.identities.insert(user, None);
+        }
+        for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
+            self.models.insert(user, Some(postcard::to_stdvec(fit.models())?));
+        }
         for (user, identity) in state.engine.take_changed() {
             self.identities.insert(user.to_owned(), Some(postcard::to_stdvec(identity)?));
         }
@@ -96,7 +104,7 @@ impl Changes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.identities.is_empty() && self.findings.is_empty() && !self.moved
+        self.identities.is_empty() && self.models.is_empty() && self.findings.is_empty() && !self.moved
     }
 
     /// Starts afresh after a write. Returns the positions that it stored.
@@ -142,6 +150,10 @@ impl Store {
                 let (user, identity) = entry?;
                 state.engine.restore(user.value(), postcard::from_bytes(identity.value())?, nhiguard_runtime::now());
             }
+            for entry in transaction.open_table(MODELS)?.iter()? {
+                let (user, models) = entry?;
+                state.engine.restore_models(user.value(), postcard::from_bytes(models.value())?);
+            }
             Ok(())
         });
         loaded.map_err(|error| StoreError::Open(self.path.clone(), error.into()))?;
@@ -156,12 +168,14 @@ impl Store {
                 let mut meta = transaction.open_table(META)?;
                 meta.insert("sources", &changes.sources[..])?;
                 meta.insert("surroundings", &changes.surroundings[..])?;
-                let mut identities = transaction.open_table(IDENTITIES)?;
-                for (user, identity) in &changes.identities {
-                    match identity {
-                        Some(bytes) => identities.insert(user.as_str(), &bytes[..])?,
-                        None => identities.remove(user.as_str())?,
-                    };
+                for (table, entries) in [(IDENTITIES, &changes.identities), (MODELS, &changes.models)] {
+                    let mut table = transaction.open_table(table)?;
+                    for (user, value) in entries {
+                        match value {
+                            Some(bytes) => table.insert(user.as_str(), &bytes[..])?,
+                            None => table.remove(user.as_str())?,
+                        };
+                    }
                 }
                 let mut findings = transaction.open_table(FINDINGS)?;
                 for finding in &changes.findings {
@@ -187,6 +201,7 @@ fn prepare(database: &Database) -> Result<(), StoreError> {
         meta.insert("version", FORMAT_VERSION.to_string().as_bytes())?;
         meta.insert("installed", &serde_json::to_vec::<Time>(&nhiguard_runtime::now())?[..])?;
         transaction.open_table(IDENTITIES)?;
+        transaction.open_table(MODELS)?;
         transaction.open_table(FINDINGS)?;
     }
     Ok(transaction.commit()?)

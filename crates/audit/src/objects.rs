@@ -64,7 +64,7 @@ impl Objects {
         read.and_then(|()| found()).map_err(|why| ObjectsError { path: path.to_owned(), why })
     }
 
-    fn add_text(&mut self, text: &str) -> Result<(), String> {
+    pub fn add_text(&mut self, text: &str) -> Result<(), String> {
         if text.trim_start().starts_with('{') {
             let mut documents = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
             return documents.try_for_each(|document| self.add(document?.get(), "")).map_err(|error| error.to_string());

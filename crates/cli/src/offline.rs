@@ -88,7 +88,7 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs) -> anyhow::Result<Replay> {
     }
     coverage.gaps().iter().for_each(|gap| eprintln!("note: {gap}"));
     let mut findings = engine.take_findings();
-    findings.sort_by_key(|finding| finding.time);
+    nhiguard_engine::settle(&mut findings);
     Ok(Replay { period: (first, engine.clock()), engine, findings, tally, repeated, coverage })
 }
 

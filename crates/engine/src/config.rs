@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Deserializer, de};
 
+use crate::layers::Layer;
 use crate::names;
 use crate::pattern::{Patterns, Ranges};
 use crate::rules::Rule;
@@ -22,6 +23,8 @@ pub struct Config {
     #[serde(deserialize_with = "span")]
     pub learning_period: Span,
     pub max_response: Response,
+    /// How many missed thefts a false revocation costs as much as. The odds of compromise must exceed it.
+    pub false_revocation_cost: f64,
     pub rates: Rates,
     pub eviction_grace_seconds: u32,
     /// Accounts, as `namespace/name`, that are never denied or revoked, beside nhiguard's and the control plane's.
@@ -32,6 +35,7 @@ pub struct Config {
     pub rules: Vec<Rule>,
     /// The ids of built-in rules to leave out.
     pub disabled_rules: Vec<String>,
+    pub disabled_layers: Vec<Layer>,
     /// When given, the users outside `system:` that are expected in the log.
     pub allowed_users: Patterns,
     /// When given, the names that a node may join under.
@@ -114,6 +118,7 @@ impl Default for Config {
             namespace: "nhiguard".to_owned(),
             learning_period: 7 * DAY,
             max_response: Response::Annotate,
+            false_revocation_cost: 100.0,
             rates: Rates::default(),
             eviction_grace_seconds: 3,
             protected_accounts: Patterns::default(),
@@ -121,6 +126,7 @@ impl Default for Config {
             indicators: Indicators::default(),
             rules: Vec::new(),
             disabled_rules: Vec::new(),
+            disabled_layers: Vec::new(),
             allowed_users: Patterns::default(),
             allowed_nodes: Patterns::default(),
             defaults: Vec::new(),
@@ -154,6 +160,9 @@ impl Config {
                 "evictionGraceSeconds",
                 "must be at least 1: with 0 the pod is forgotten while it may still run",
             );
+        }
+        if !(1.0..=1e12).contains(&self.false_revocation_cost) {
+            return invalid("falseRevocationCost", "must be between 1 and 1e12");
         }
         if !(0.01..=1000.0).contains(&self.rates.status_writes) {
             return invalid("rates.statusWrites", "must be between 0.01 and 1000");
@@ -191,6 +200,10 @@ impl Config {
 
     pub fn is_own(&self, user: &str) -> bool {
         matches!(names::service_account(user), Some((namespace, OPERATOR_ACCOUNT | SIDECAR_ACCOUNT)) if namespace == self.namespace)
+    }
+
+    pub(crate) fn uses(&self, layer: Layer) -> bool {
+        !self.disabled_layers.contains(&layer)
     }
 
     pub(crate) fn network_of(&self, address: IpAddr) -> Option<&Network> {

@@ -47,23 +47,30 @@ impl Identity {
         let basis = self.basis(weights, moment.time);
         let withheld = self.withheld(index, basis, moment).filter(|_| decision == Decision::Block);
         let mut charge = Charge {
-            decision,
-            since: moment.time,
-            kind: evidence.kind()?,
-            finding: String::new(),
-            credential_id: None,
             address: caller.address,
             trust: finding::rounded(scale.trust(weights).mean()),
             reasons: evidence.reasons(),
             action: if withheld.is_some() { Response::Annotate } else { self.settings.response },
             withheld,
+            ..Charge::new(decision, evidence.kind()?, moment.time)
         };
+        // A denial can be lifted, and an eviction cannot.
+        if decision == Decision::Block
+            && charge.action == Response::Revoke
+            && evidence.odds() <= moment.config.false_revocation_cost
+        {
+            (charge.action, charge.withheld) = (Response::Deny, Some(Withheld::OddsTooLow));
+        }
         let (rules, lessons) = (evidence.rules(), evidence.counted().collect::<Vec<_>>());
 
         if let Some(standing) = self.tokens[index].charge.as_mut().filter(|standing| standing.decision >= decision) {
             // Proof about the credential is a new matter, even if novelty had already blocked it.
-            let weak = matches!(standing.withheld, Some(Withheld::BaselineTooYoung | Withheld::RestsOnAnnotation));
-            if !(weak && decision == Decision::Block && basis == Basis::Credential) {
+            let firmer = match standing.withheld {
+                Some(Withheld::BaselineTooYoung | Withheld::RestsOnAnnotation) => basis == Basis::Credential,
+                Some(Withheld::OddsTooLow) => standing.action == Response::Deny && charge.action == Response::Revoke,
+                _ => false,
+            };
+            if !(firmer && decision == Decision::Block) {
                 if standing.decision == decision && !matches!(standing.kind, Kind::Rogue | Kind::BlockedByPerson) {
                     (standing.reasons, standing.trust) = (charge.reasons, charge.trust);
                 }
@@ -105,18 +112,8 @@ impl Identity {
             Kind::BlockedByPerson => Response::Deny.min(moment.config.max_response),
             _ => self.settings.response,
         };
-        let charge = Charge {
-            decision: Decision::Block,
-            since: moment.time,
-            kind,
-            finding: String::new(),
-            credential_id: None,
-            address: None,
-            trust: 0.0,
-            reasons: vec![reason],
-            action,
-            withheld,
-        };
+        let charge =
+            Charge { reasons: vec![reason], action, withheld, ..Charge::new(Decision::Block, kind, moment.time) };
         self.charge(index, charge, moment)
     }
 

@@ -1,5 +1,7 @@
 //! What an edit to a profile does to the blocks and evidence that are already there.
 
+use nhiguard_models::head::Head;
+
 use crate::credential::Credential;
 use crate::decide::Moment;
 use crate::finding::{Finding, Kind, Withheld};
@@ -48,7 +50,13 @@ impl Identity {
         }
     }
 
-    pub(crate) fn apply_overrides(&mut self, overrides: &[Override], moment: Moment<'_>, findings: &mut Vec<Finding>) {
+    pub(crate) fn apply_overrides(
+        &mut self,
+        overrides: &[Override],
+        moment: Moment<'_>,
+        feedback: &mut Head,
+        findings: &mut Vec<Finding>,
+    ) {
         let key = |entry: &Override| {
             let time = Time::from(entry.at).0 as u64;
             hash::key(time.wrapping_add(entry.action as u64), entry.credential.as_deref().unwrap_or_default())
@@ -58,6 +66,14 @@ impl Identity {
         for entry in overrides.iter().filter(|entry| !applied.contains(&key(entry))) {
             // A date in the future must not grant immunity.
             let moment = Moment { time: moment.time.min(entry.at.into()), ..moment };
+            if matches!(entry.action, OverrideAction::MarkBenign | OverrideAction::MarkConfirmed) {
+                let marked =
+                    self.tokens.values().filter(|token| token.charge.is_some() && entry.covers(&token.credential));
+                // One mark is one label, however many replicas it covers.
+                if let Some(evidence) = marked.filter_map(|token| token.worst(moment.time)?.evidence.as_ref()).next() {
+                    feedback.learn(&evidence.features(), entry.action == OverrideAction::MarkConfirmed);
+                }
+            }
             match entry.action {
                 OverrideAction::Block => {
                     let credential = entry.credential.as_deref().map_or(Credential::Account, Credential::parse);
@@ -73,10 +89,14 @@ impl Identity {
     }
 
     fn lift(&mut self, entry: &Override, at: Time) {
+        let benign = entry.action == OverrideAction::MarkBenign;
         if entry.credential.is_none() {
             self.flooded = None;
+            self.layers.integrity.clear();
         }
-        let benign = entry.action == OverrideAction::MarkBenign;
+        // A verdict belongs to no credential, so it goes by its finding's id.
+        let lifted = self.verdicts.extract_if(.., |verdict| entry.covers(&verdict.finding) && verdict.since <= at);
+        self.muted.extend(lifted.map(|verdict| verdict.kind).filter(|_| benign));
         for token in self.tokens.values_mut().filter(|token| entry.covers(&token.credential)) {
             // A block made after the person decided is one that they have not seen.
             if token.charge.as_ref().is_some_and(|charge| charge.decision == Decision::Block && charge.since > at) {

@@ -5,38 +5,39 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use foldhash::HashMap;
 
-use crate::assess::Call;
 use crate::config::Config;
 use crate::credential::Credential;
 use crate::decide::Moment;
-use crate::event::{Event, Signals};
 use crate::facts::{AccountFact, Fact, Facts, PodFact};
-use crate::finding::{Finding, Withheld};
-use crate::hash::{self, Map};
+use crate::finding::Finding;
+use crate::hash::Map;
 use crate::identity::Identity;
-use crate::operation::Operation;
+use crate::layers::{Fit, Models};
 use crate::rules::Rules;
 use crate::settings::Settings;
 use crate::spec::{Declared, Override};
-use crate::surroundings::{Minted, Surroundings};
-use crate::time::{HOUR, Time};
+use crate::surroundings::Surroundings;
+use crate::time::Time;
 use crate::trust::Decision;
-use crate::view::{Suspect, VALID_AFTER_END, View};
+use crate::view::{Suspect, View};
 
 /// Events of users beyond this many are counted and not scored.
 pub const MAX_IDENTITIES: usize = 200_000;
 
 pub struct Engine {
-    config: Arc<Config>,
-    rules: Rules,
-    facts: Facts,
+    pub(crate) config: Arc<Config>,
+    pub(crate) rules: Rules,
+    pub(crate) facts: Facts,
     accounts: HashMap<String, AccountFact>,
     specs: HashMap<String, Declared>,
-    surroundings: Surroundings,
-    identities: Map<CompactString, Identity>,
-    horizon: Time,
-    findings: Vec<Finding>,
-    unscored: u64,
+    pub(crate) surroundings: Surroundings,
+    pub(crate) identities: Map<CompactString, Identity>,
+    pub(crate) horizon: Time,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) unscored: u64,
+    /// The fits that have come due, if the caller wants to run them ahead of need.
+    pub(crate) fits: Option<Vec<(String, Fit)>>,
+    pub(crate) consult_always: bool,
 }
 
 impl Engine {
@@ -52,93 +53,12 @@ impl Engine {
             horizon: Time(i64::MIN),
             findings: Vec::new(),
             unscored: 0,
+            fits: None,
+            consult_always: false,
         }
     }
 
-    /// Scores one event. Returns the evidence that it added, in anomalous events.
-    pub fn observe(&mut self, event: &Event<'_>) -> f32 {
-        // A long request is logged twice, and a failed authentication names nobody.
-        self.surroundings.logs_openings |= event.signals.contains(Signals::OPENED);
-        if event.user.is_empty() || (self.surroundings.logs_openings && event.signals.contains(Signals::CLOSED)) {
-            return 0.0;
-        }
-        self.advance(event.time);
-        let Some(slot) = self.slot(event.user) else {
-            self.unscored += 1;
-            return 0.0;
-        };
-        let identity = &mut self.identities[slot];
-        let pod = Some(event.pod_uid).filter(|uid| !uid.is_empty()).and_then(|uid| self.facts.pod(uid));
-        if identity.record.events == 0 {
-            let watched_since = pod.map(|pod| pod.created.max(self.surroundings.resumed));
-            identity.record.was_silent = event.verb != "watch"
-                && watched_since.is_some_and(|since| event.time - since > 10 * crate::time::MINUTE);
-        }
-        identity.meet_account(event);
-        identity.record.advance(event.time, self.surroundings.resumed);
-        identity.changed = true;
-
-        let (index, token_is_new) = identity.token(Credential::of(event), event.pod_name, event.time);
-        let token = &mut identity.tokens[index];
-        token.last = token.last.max(event.time);
-        // A Secret that is made again under the same name can bring the same token back.
-        token.ended.take_if(|&mut ended| event.time - ended > VALID_AFTER_END && !event.legacy_secret.is_empty());
-        let (operation, key) = (Operation::of(event), hash::key(0, event.user));
-        let mints_for_new_account = !event.issued_id.is_empty() && !identity.baseline.trusts_target(operation, event);
-        let mut call = Call {
-            event,
-            operation,
-            config: &self.config,
-            facts: &self.facts,
-            settings: &identity.settings,
-            excused: identity.settings.excuses(event),
-            pod,
-            identity: key,
-            surroundings: &mut self.surroundings,
-            record: &mut identity.record,
-            calls_before: identity.baseline.calls,
-            baseline: &mut identity.baseline,
-            token,
-            caller: 0,
-            added: 0.0,
-        };
-        call.assess(&mut self.rules, token_is_new);
-        let Call { caller, added, .. } = call;
-
-        let past = (event.time < self.horizon).then_some(Withheld::OldLog);
-        let moment = Moment {
-            user: event.user,
-            config: &self.config,
-            time: event.time,
-            past,
-            credential_id: event.credential_id,
-        };
-        if added > 0.0 || identity.settings.rogue {
-            identity.record.anomalous += 1;
-            self.findings.extend(identity.decide(index, moment));
-        }
-        if let Some((weight, proven)) = mints_for_new_account.then(|| identity.taint(index, caller, moment)).flatten() {
-            self.surroundings
-                .mint(event.issued_id, Minted { by: event.user.to_owned(), time: event.time, weight, proven });
-        }
-        // What a suspect does excuses nobody's reaction to it.
-        if !operation.action.reads() && event.succeeded() && identity.tokens[index].decision() == Decision::Allow {
-            self.surroundings.wrote(event, operation, key);
-        }
-        added
-    }
-
-    fn advance(&mut self, time: Time) {
-        self.surroundings.advance(time);
-        let now = self.surroundings.clock;
-        if now - self.surroundings.swept >= HOUR {
-            self.surroundings.swept = now;
-            self.surroundings.sweep();
-            self.identities.values_mut().for_each(|identity| identity.sweep(now, &self.facts));
-        }
-    }
-
-    fn slot(&mut self, user: &str) -> Option<usize> {
+    pub(crate) fn slot(&mut self, user: &str) -> Option<usize> {
         self.identities.get_index_of(user).or_else(|| {
             let identity =
                 (self.identities.len() < MAX_IDENTITIES).then(|| Identity::new(user, self.settings(user)))?;
@@ -153,6 +73,23 @@ impl Engine {
     /// The findings made since the last call.
     pub fn take_findings(&mut self) -> Vec<Finding> {
         std::mem::take(&mut self.findings)
+    }
+
+    /// The fits that have come due since the last call, to run off the scoring path and then store. Until this is
+    /// first called none are collected, and models are fitted when they are first asked.
+    pub fn take_fits(&mut self) -> Vec<(String, Fit)> {
+        self.fits.replace(Vec::new()).unwrap_or_else(|| {
+            let current = self
+                .identities
+                .iter()
+                .filter_map(|(user, identity)| Some((user.to_string(), identity.layers.learner.fit()?.clone())));
+            current.filter(|(_, fit)| !fit.is_done()).collect()
+        })
+    }
+
+    /// Asks the learned layers about every event, to study them. It changes no finding.
+    pub fn consult_always(&mut self) {
+        self.consult_always = true;
     }
 
     /// A BLOCK decided by an event from before `horizon` is history, and only annotated.
@@ -227,7 +164,12 @@ impl Engine {
         }
         if let Some(slot) = if overrides.is_empty() { self.identities.get_index_of(user) } else { self.slot(user) } {
             let moment = Moment { user, config: &self.config, time: now, past: None, credential_id: "" };
-            self.identities[slot].apply_overrides(overrides, moment, &mut self.findings);
+            self.identities[slot].apply_overrides(
+                overrides,
+                moment,
+                &mut self.surroundings.feedback,
+                &mut self.findings,
+            );
         }
     }
 
@@ -290,6 +232,12 @@ impl Engine {
             .iter_mut()
             .filter_map(|(user, identity)| std::mem::take(&mut identity.changed).then_some((user, identity)));
         changed.map(|(user, identity)| (user.as_str(), &*identity))
+    }
+
+    pub fn restore_models(&mut self, user: &str, models: Models) {
+        if let Some(identity) = self.identities.get(user) {
+            identity.layers.learner.restore(models);
+        }
     }
 
     pub fn restore_surroundings(&mut self, surroundings: Surroundings) {

@@ -1,13 +1,20 @@
 //! What counts against one caller, and the words for it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Lesson;
-use crate::finding::Kind;
+use crate::finding::{Kind, rounded};
 use crate::hash::Map;
+use crate::layers::Layer;
+use crate::layers::pace::Steps;
 use crate::time::{self, DAY, Time};
+use crate::trust::Filter;
 
 const HALF_LIFE: i64 = DAY;
+/// An anomalous event is one nat of evidence for compromise. One with a likely innocent cause is this much.
+const MILD_NATS: f32 = 0.1;
 const MAX_NOTES: usize = 12;
 const MAX_REASONS: usize = 5;
 const MAX_EXAMPLES: usize = 3;
@@ -57,6 +64,11 @@ pub(crate) struct Evidence {
     pub new_operations: u16,
     pub new_secrets: u16,
     pub edited_rbac: bool,
+    /// The suspect calls, when the last was, and how often their pace has been judged.
+    pub pace: (Steps, Time, u8),
+    /// The evidence that each of [`Layer::ALL`] has added.
+    shares: [f32; Layer::ALL.len()],
+    filter: Filter,
 }
 
 /// One reason. Pieces of evidence with the same key add to it.
@@ -99,7 +111,9 @@ impl Evidence {
         let left = time::fade(time - self.at, HALF_LIFE);
         self.weights = self.weights.scaled(left);
         self.notes.iter_mut().for_each(|note| note.weight *= left);
+        self.shares = self.shares.map(|share| share * left);
         self.at = self.at.max(time);
+        self.filter.update(left, piece.weight * if piece.force == Force::Mild { MILD_NATS } else { 1.0 });
         *match piece.force {
             Force::Mild => &mut self.weights.mild,
             Force::Firm => &mut self.weights.firm,
@@ -130,6 +144,27 @@ impl Evidence {
         self.notes.sort_by(|a, b| {
             b.kind.is_about_credential().cmp(&a.kind.is_about_credential()).then(b.weight.total_cmp(&a.weight))
         });
+    }
+
+    pub fn attribute(&mut self, shares: [f32; Layer::ALL.len()]) {
+        self.shares.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
+    }
+
+    pub fn shares(&self) -> BTreeMap<Layer, f64> {
+        let shares = Layer::ALL.into_iter().zip(self.shares).map(|(layer, share)| (layer, rounded(share.into())));
+        shares.filter(|&(_, share)| share != 0.0).collect()
+    }
+
+    pub fn odds(&self) -> f64 {
+        self.filter.odds()
+    }
+
+    /// The share of each kind of evidence, by its number, for the supervised head.
+    pub fn features(&self) -> Vec<f64> {
+        let total: f32 = self.notes.iter().map(|note| note.weight).sum();
+        let mut features = vec![0.0; Kind::CoordinatedCampaign as usize + 1];
+        self.notes.iter().for_each(|note| features[note.kind as usize] += f64::from(note.weight / total));
+        features
     }
 
     pub fn has_counted(&self, key: u64) -> bool {

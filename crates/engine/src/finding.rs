@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::layers::Layer;
 use crate::spec::Response;
 use crate::time::Time;
 use crate::trust::Decision;
@@ -51,7 +52,6 @@ pub enum Kind {
     OutsideExpectedWindow,
     Rogue,
     BlockedByPerson,
-    ModelOutlier,
     HumanPace,
     EntropyDrift,
     DormantReactivation,
@@ -79,7 +79,6 @@ impl Kind {
             Self::OutsideExpectedWindow => "active outside its expected windows",
             Self::Rogue => "declared rogue",
             Self::BlockedByPerson => "blocked by a person",
-            Self::ModelOutlier => "calls unlike its own",
             Self::HumanPace => "moves at a person's pace",
             Self::EntropyDrift => "its mix of calls is drifting",
             Self::DormantReactivation => "woke up changed",
@@ -96,13 +95,27 @@ impl Kind {
         serde_json::to_value(self).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
     }
 
+    /// The layer that raises it.
+    pub(crate) fn layer(self) -> Layer {
+        match self {
+            Self::SensitiveOperation => Layer::Rules,
+            Self::UnusualOperations | Self::UnusualNamespaces | Self::UnusualObjects | Self::Burst => Layer::Surprise,
+            Self::HumanPace => Layer::Pace,
+            Self::EntropyDrift | Self::DormantReactivation => Layer::Entropy,
+            Self::SuspiciouslyClean | Self::BaselinePoisoned | Self::PostTrainingShift => Layer::Integrity,
+            Self::EquilibriumEvasion => Layer::Evasion,
+            Self::CoordinatedCampaign => Layer::Campaign,
+            _ => Layer::Credential,
+        }
+    }
+
     pub(crate) fn is_about_credential(self) -> bool {
         use Kind::{MintedBySuspect, SecondCaller, TokenAwayFromPod, UsedAfterExpiry, UsedAfterPodFinished};
         matches!(self, TokenAwayFromPod | UsedAfterExpiry | UsedAfterPodFinished | MintedBySuspect | SecondCaller)
     }
 }
 
-/// Why a BLOCK is only annotated, whatever `response` says.
+/// Why less is done about a BLOCK than `response` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Withheld {
     ProtectedAccount,
@@ -123,9 +136,16 @@ impl Withheld {
             Self::OldLog => "the deciding request was read from an old log",
             Self::WholeAccount => "acting would stop the account's rightful callers too, and optIn lacks WholeAccount",
             Self::ResponseRaisedLater => "response was raised after this BLOCK",
-            Self::OddsTooLow => "the odds of compromise are too low to end the token",
+            Self::OddsTooLow => "the odds of compromise are below falseRevocationCost",
         }
     }
+}
+
+/// Puts findings in time order. One that was made again, as a campaign is when it grows, stands once, as it last was.
+pub fn settle(findings: &mut Vec<Finding>) {
+    findings.reverse();
+    findings.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));
+    findings.dedup_by(|later, first| later.id == first.id);
 }
 
 /// Rounds a trust to the two decimals that are shown.

@@ -9,12 +9,15 @@ use crate::config::Config;
 use crate::credential::Credential;
 use crate::event::Event;
 use crate::facts::Facts;
+use crate::finding::Kind;
 use crate::hash::Map;
+use crate::layers::Layers;
 use crate::names;
 use crate::settings::Settings;
 use crate::time::{DAY, HOUR, MINUTE, Span, Time};
 use crate::token::Token;
 use crate::trust::{Decision, Scale, Trust};
+use crate::verdict::Verdict;
 
 const MAX_TOKENS: usize = 8192;
 /// Past this many, further blocked credentials are folded into the identity's `flooded` state.
@@ -37,6 +40,10 @@ pub struct Identity {
     pub(crate) record: Record,
     pub(crate) baseline: Baseline,
     pub(crate) tokens: Map<u64, Token>,
+    pub(crate) layers: Layers,
+    pub(crate) verdicts: Vec<Verdict>,
+    /// The kinds of verdict that a person has marked benign.
+    pub(crate) muted: Vec<Kind>,
     /// The keys of the overrides that have been applied.
     pub(crate) applied: Vec<u64>,
     /// Since when more credentials are blocked than can be listed.
@@ -65,6 +72,8 @@ pub(crate) struct Record {
     pub was_silent: bool,
     /// It has been seen calling from its own pods' addresses.
     pub has_pods: bool,
+    /// It has made a call of the kind that people make by hand.
+    pub has_probed: bool,
     /// The most reads that an owner has made in one burst window.
     pub peak: u32,
     /// The workload whose pod was last blocked, and when.
@@ -95,17 +104,20 @@ impl Record {
     }
 
     /// Notes a call at `now`, in a log that last resumed after a gap at `resumed`.
-    pub fn advance(&mut self, now: Time, resumed: Time) {
+    /// Returns the time since the call before, and whether that was a dormancy.
+    pub fn advance(&mut self, now: Time, resumed: Time) -> (Span, bool) {
         if self.events == 0 {
             (self.first, self.last) = (now, now);
         }
-        if self.events >= 50 && now - self.last.max(resumed) > self.dormant_after() {
+        let (gap, woke) = (now - self.last, self.events >= 50 && now - self.last.max(resumed) > self.dormant_after());
+        if woke {
             self.waking_until = now + 10 * MINUTE;
-        } else {
-            self.longest_gap = self.longest_gap.max(now - self.last);
         }
+        // So that a weekly job is dormant only the first time.
+        self.longest_gap = self.longest_gap.max(gap.min(8 * DAY));
         self.last = self.last.max(now);
         self.events += 1;
+        (gap, woke)
     }
 }
 
@@ -123,11 +135,23 @@ impl Identity {
             waking_until: Time(0),
             was_silent: false,
             has_pods: false,
+            has_probed: false,
             peak: 0,
             blocked_workload: None,
         };
-        let (baseline, tokens) = Default::default();
-        Self { record, baseline, tokens, applied: Vec::new(), flooded: None, settings, changed: false }
+        let (baseline, tokens, layers, verdicts, muted) = Default::default();
+        Self {
+            record,
+            baseline,
+            tokens,
+            layers,
+            verdicts,
+            muted,
+            applied: Vec::new(),
+            flooded: None,
+            settings,
+            changed: false,
+        }
     }
 
     /// Notices that the account was deleted and made again, which ends every earlier token.

@@ -99,6 +99,11 @@ impl Operation {
         hash::key(self.in_namespace(event), names::stem(event.name))
     }
 
+    /// The key of the event's object, whatever is done to it.
+    pub fn object(self, event: &Event<'_>) -> u64 {
+        hash::key(hash::key(self.kind, event.namespace), event.name)
+    }
+
     /// The key of listing or watching `kind`.
     pub fn listing(kind: u64) -> u64 {
         Self::key(kind, Action::List, "")

@@ -2,13 +2,15 @@
 
 use std::net::IpAddr;
 
+use nhiguard_models::head::Head;
 use serde::{Deserialize, Serialize};
 
+use crate::campaign::Campaigns;
 use crate::event::Event;
 use crate::hash::{self, Map};
 use crate::names;
 use crate::operation::{Action, Operation};
-use crate::time::{DAY, MINUTE, Span, Time};
+use crate::time::{DAY, HOUR, MINUTE, Span, Time};
 
 /// This many users of one address within [`SHARING_WINDOW`] make it a NAT, a proxy or a load balancer.
 const SHARED_BY: usize = 3;
@@ -24,16 +26,19 @@ const MAX_MINTED: usize = 4096;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Surroundings {
-    pub(crate) first: Option<Time>,
     /// The latest event time.
     pub(crate) clock: Time,
     pub(crate) swept: Time,
+    usual_silence: Span,
     /// When the last gap in the log ended.
     pub(crate) resumed: Time,
     /// The last call that a pod made from the address that the cluster says it has.
     pub(crate) last_true_address: Time,
     /// Whether the log records long requests when they open.
     pub(crate) logs_openings: bool,
+    pub(crate) campaigns: Campaigns,
+    /// What people's marks have taught about each kind of evidence.
+    pub(crate) feedback: Head,
     addresses: Map<IpAddr, Usage>,
     created: Map<u64, (Time, Span)>,
     /// The latest edit of each custom kind, by namespace.
@@ -96,8 +101,13 @@ pub(crate) struct Minted {
 
 impl Surroundings {
     pub(crate) fn advance(&mut self, time: Time) {
-        if self.first.replace(self.first.unwrap_or(time)).is_none() || time - self.clock > GAP {
+        // In a log that is always sparse, silence is no gap.
+        let silence = time - self.clock;
+        if self.clock == Time(0) || silence > GAP.max(100 * self.usual_silence) {
             self.resumed = time;
+        }
+        if self.clock != Time(0) && silence > 0 {
+            self.usual_silence += (silence.min(HOUR) - self.usual_silence) / 64;
         }
         self.clock = self.clock.max(time);
     }
@@ -144,7 +154,7 @@ impl Surroundings {
         if operation.action == Action::Create && !event.name.is_empty() {
             let (key, fresh_for) = match event.resource {
                 "namespaces" => (hash::key(0, event.name), NAMESPACE_IS_FRESH_FOR),
-                _ => (object_key(event, operation), OBJECT_IS_FRESH_FOR),
+                _ => (operation.object(event), OBJECT_IS_FRESH_FOR),
             };
             self.created.insert(key, (event.time, fresh_for));
         }
@@ -155,7 +165,7 @@ impl Surroundings {
 
     /// Whether the event's object was created a moment ago, and after `since`.
     pub(crate) fn object_is_fresh(&self, event: &Event<'_>, operation: Operation, since: Time) -> bool {
-        self.is_fresh(object_key(event, operation), event.time, since)
+        self.is_fresh(operation.object(event), event.time, since)
     }
 
     pub(crate) fn namespace_is_fresh(&self, event: &Event<'_>, since: Time) -> bool {
@@ -188,12 +198,9 @@ impl Surroundings {
 
     pub(crate) fn sweep(&mut self) {
         let now = self.clock;
+        self.campaigns.sweep(now);
         self.addresses.retain(|_, usage| now - usage.last < if usage.all.shared { 30 * DAY } else { DAY });
         self.created.retain(|_, &mut (created, fresh_for)| now - created < fresh_for);
         self.edited.retain(|_, &mut (time, _)| now - time < REACTION_TIME);
     }
-}
-
-fn object_key(event: &Event<'_>, operation: Operation) -> u64 {
-    hash::key(hash::key(operation.kind, event.namespace), event.name)
 }

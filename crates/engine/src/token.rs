@@ -93,6 +93,13 @@ pub(crate) struct Charge {
     pub withheld: Option<Withheld>,
 }
 
+impl Charge {
+    pub fn new(decision: Decision, kind: Kind, since: Time) -> Self {
+        let (finding, credential_id, address, trust, reasons, action, withheld) = Default::default();
+        Self { decision, since, kind, finding, credential_id, address, trust, reasons, action, withheld }
+    }
+}
+
 impl Token {
     pub fn new(credential: Credential<'_>, pod_name: &str, time: Time) -> Self {
         Self {

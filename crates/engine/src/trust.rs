@@ -61,6 +61,26 @@ impl Trust {
     }
 }
 
+/// The two-state filter: the log-odds that a caller is compromised, over and above those of any caller.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Filter(f64);
+
+impl Filter {
+    /// The odds that a caller with nothing against it is compromised.
+    const PRIOR: f64 = 1e-4;
+
+    /// Lets a compromise last with the chance `stays`, and then adds a log-likelihood ratio.
+    pub fn update(&mut self, stays: f32, nats: f32) {
+        let (odds, stays) = (self.odds(), f64::from(stays));
+        let predicted = (odds * stays / (1.0 + odds * (1.0 - stays))).max(Self::PRIOR);
+        self.0 = ((predicted / Self::PRIOR).ln() + f64::from(nats)).min(100.0);
+    }
+
+    pub fn odds(self) -> f64 {
+        Self::PRIOR * self.0.exp()
+    }
+}
+
 /// An identity's standing and thresholds at one moment.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scale {

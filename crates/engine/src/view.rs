@@ -1,5 +1,6 @@
 //! An identity as status and reports show it.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use schemars::JsonSchema;
@@ -9,11 +10,13 @@ use crate::config::Config;
 use crate::credential::Credential;
 use crate::finding::{self, Kind, Withheld};
 use crate::identity::{Class, Identity, MAX_BLOCKED, SHOWN_AFTER_END};
+use crate::layers::{EntropyView, Layer, LayerView, Training};
 use crate::settings::Settings;
 use crate::spec::{Response, Thresholds};
 use crate::time::{DAY, MINUTE, Span, Time};
 use crate::token::{Charge, Token};
 use crate::trust::{ANOMALOUS, CONFORMANT, Decision, Scale, Trust};
+use crate::verdict::{self, Verdict};
 
 /// From this many events on, every layer is active.
 const LEARNED_AT: u64 = 100;
@@ -31,6 +34,13 @@ pub enum Phase {
 #[derive(Clone, Debug)]
 pub struct View {
     pub class: Class,
+    /// What its timing and operations alone suggest, once it has made enough calls.
+    pub pace: Option<Class>,
+    pub layers: Vec<LayerView>,
+    pub entropy: EntropyView,
+    pub training: Training,
+    /// Newest first.
+    pub verdicts: Vec<Verdict>,
     /// The lower of the blend and the worst caller's trust.
     pub trust: f64,
     /// The worst caller's distribution.
@@ -66,6 +76,8 @@ pub struct Suspect {
     pub action: Option<Response>,
     pub withheld: Option<Withheld>,
     pub ended: Option<Time>,
+    /// The evidence that each layer has added, in anomalous events.
+    pub shares: BTreeMap<Layer, f64>,
 }
 
 impl Identity {
@@ -77,10 +89,7 @@ impl Identity {
             std::cmp::Reverse((suspect.action, suspect.ended.is_none(), suspect.decision, suspect.since))
         });
 
-        let live = self.tokens.values().filter(|token| token.ended.is_none_or(|ended| now - ended < VALID_AFTER_END));
-        let callers = live.filter_map(|token| token.worst(now)).map(|caller| scale.trust(caller.weights(now)));
-        let distribution =
-            callers.fold(scale.standing, |worst, trust| if trust.mean() < worst.mean() { trust } else { worst });
+        let distribution = self.worst_trust(now);
         let trust = suspects
             .iter()
             .map(|suspect| suspect.trust)
@@ -92,9 +101,18 @@ impl Identity {
             Some(at) if record.events >= LEARNED_AT || now >= at => Phase::Active,
             _ => Phase::Learning,
         };
-        let worst = suspects.iter().map(|suspect| suspect.decision).max().unwrap_or_default();
+        let verdicts: Vec<_> =
+            self.verdicts.iter().rev().filter(|verdict| now - verdict.since < verdict::SHOWN_FOR).cloned().collect();
+        let by_verdict =
+            verdicts.first().filter(|verdict| now - verdict.since < verdict::ALERTS_FOR).map(|_| Decision::Alert);
+        let worst = suspects.iter().map(|suspect| suspect.decision).chain(by_verdict).max().unwrap_or_default();
         View {
             class: record.class,
+            pace: self.layers.pace.class(),
+            layers: self.layers.views(record.events),
+            entropy: self.layers.entropy.view(),
+            training: self.layers.integrity.verdict,
+            verdicts,
             trust: finding::rounded(trust),
             distribution,
             decision: if self.settings.rogue { Decision::Block } else { worst },
@@ -109,6 +127,13 @@ impl Identity {
         }
     }
 
+    pub(crate) fn worst_trust(&self, now: Time) -> Trust {
+        let scale = self.scale(now);
+        let live = self.tokens.values().filter(|token| token.ended.is_none_or(|ended| now - ended < VALID_AFTER_END));
+        let callers = live.filter_map(|token| token.worst(now)).map(|caller| scale.trust(caller.weights(now)));
+        callers.fold(scale.standing, |worst, trust| if trust.mean() < worst.mean() { trust } else { worst })
+    }
+
     /// Behaviour, entropy, context and history, weighted 35, 30, 20 and 15.
     fn blend(&self, scale: Scale, worst: Trust, now: Time) -> f64 {
         let (record, prior) = (&self.record, self.settings.prior());
@@ -119,7 +144,7 @@ impl Identity {
         let used_out_of_place = self.settings.expired(record.last)
             || (now - record.last < DAY && self.settings.expects(record.last) == Some(false));
         let context = if used_out_of_place { worst.mean() } else { 1.0 };
-        0.35 * scale.standing.mean() + 0.30 * 1.0 + 0.20 * context + 0.15 * reputation.mean()
+        0.35 * scale.standing.mean() + 0.30 * self.layers.entropy.trust() + 0.20 * context + 0.15 * reputation.mean()
     }
 
     fn suspect(&self, token: &Token, scale: Scale, config: &Config, now: Time) -> Option<Suspect> {
@@ -156,6 +181,11 @@ impl Identity {
             action: blocked.then_some(charge.action.min(ceiling)),
             withheld: charge.withheld.or(raised.then_some(Withheld::ResponseRaisedLater)).filter(|_| blocked),
             ended: token.ended,
+            shares: token
+                .worst(now)
+                .and_then(|caller| caller.evidence.as_ref())
+                .map(|evidence| evidence.shares())
+                .unwrap_or_default(),
         })
     }
 

@@ -47,7 +47,7 @@ async fn replays_as_scan(log: &Path, objects: Option<&Path>) -> Result<usize> {
     // The operator knows that the log is old, and withholds what scan would not.
     let comparable = |findings: Vec<Finding>| {
         let mut findings: Vec<_> = findings.into_iter().map(|finding| Finding { withheld: None, ..finding }).collect();
-        findings.sort_by_key(|finding| finding.time);
+        nhiguard_engine::settle(&mut findings);
         findings
     };
     let expected = comparable(serde_json::from_value(report["findings"].clone())?);

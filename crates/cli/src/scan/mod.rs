@@ -5,7 +5,7 @@ mod table;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use nhiguard_engine::{Class, Decision, Finding, Phase, Time};
+use nhiguard_engine::{Class, Decision, Finding, Kind, Phase, Time};
 use serde::Serialize;
 
 use crate::offline::{self, Inputs, Replay};
@@ -52,12 +52,15 @@ struct Report<'a> {
 struct IdentityRow<'a> {
     name: &'a str,
     class: Class,
+    /// What its timing and operations alone suggest.
+    pace: Option<Class>,
     trust: f64,
     /// The 90% credible interval of the worst caller's trust.
     interval: [f64; 2],
     decision: Decision,
     phase: Phase,
     events: u64,
+    verdicts: Vec<Kind>,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
@@ -84,6 +87,8 @@ impl<'a> Report<'a> {
             IdentityRow {
                 name,
                 class: view.class,
+                pace: view.pace,
+                verdicts: view.verdicts.iter().map(|verdict| verdict.kind).collect(),
                 trust: view.trust,
                 interval,
                 decision: view.decision,

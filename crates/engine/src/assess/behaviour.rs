@@ -70,6 +70,9 @@ impl Call<'_> {
             return;
         }
         let mut novelty = self.find_novelty();
+        if novelty.name.is_some() {
+            self.sight.set_new_name();
+        }
         let listed_agent = self.meet_agent(&mut novelty);
         let fresh_target = novelty.of_target().any(|lesson| !self.has_counted(lesson));
         let signals = self.signals(novelty, listed_agent);
@@ -80,13 +83,20 @@ impl Call<'_> {
         }
         let mut matched = Vec::new();
         for (key, rule) in rules.matching(self.operation, &event) {
+            self.probing |= rule.nature != Nature::Deploying && !event.denied();
             if self.baseline.touch(key, event.time) != Some(State::Trusted)
                 && matched.iter().all(|&(known, _)| known != key)
             {
                 matched.push((key, rule));
             }
         }
-        if !matched.is_empty() || novelty.program.is_some() || novelty.of_target().next().is_some() {
+        self.matched_rule = !matched.is_empty();
+        self.probing |= event.denied() && self.record.has_probed;
+        self.record.has_probed |= self.probing && !event.denied();
+        if self.matched_rule || novelty.program.is_some() || novelty.of_target().next().is_some() {
+            if novelty.operation.is_some() && self.layers.planner.may_be_scheduled(event.time) {
+                self.token.fresh_until = self.token.fresh_until.max(event.time + self.config.warm_up() / 2);
+            }
             let circumstances = self.circumstances();
             self.weigh_novelty(novelty, circumstances);
             self.weigh_rules(matched, fresh_target, circumstances);
@@ -249,6 +259,8 @@ impl Call<'_> {
         weight *= scale * operation.sensitivity(event);
         if weight >= NEGLIGIBLE {
             self.add_novelty(Piece { kind, key: operation.key, force, weight });
+            let fresh = self.surroundings.object_is_fresh(event, operation, self.record.first);
+            self.unusual_target = self.added > 0.0 && !(event.name.is_empty() || caused || wide || fresh);
         }
         let churns = self.baseline.names_churn(operation.key);
         for lesson in novelty.of_target().filter(|lesson| !(churns && lesson.level == Level::Name)) {

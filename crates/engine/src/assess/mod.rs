@@ -2,14 +2,15 @@
 
 mod behaviour;
 mod credential;
+mod fusion;
 mod whereabouts;
 
 use crate::baseline::Baseline;
 use crate::config::Config;
 use crate::event::Event;
-use crate::evidence::{Note, Piece};
 use crate::facts::{Facts, PodFact};
 use crate::identity::Record;
+use crate::layers::{Layers, Ratios, Sight};
 use crate::operation::Operation;
 use crate::rules::Rules;
 use crate::settings::{Excused, Settings};
@@ -31,6 +32,7 @@ pub(crate) struct Call<'a> {
     pub surroundings: &'a mut Surroundings,
     pub record: &'a mut Record,
     pub baseline: &'a mut Baseline,
+    pub layers: &'a Layers,
     pub token: &'a mut Token,
     /// The index of the caller in the token.
     pub caller: usize,
@@ -38,6 +40,13 @@ pub(crate) struct Call<'a> {
     pub calls_before: u64,
     /// The evidence that this event has added.
     pub added: f32,
+    pub sight: Sight,
+    pub ratios: Option<Ratios>,
+    /// A rule matched that is not a habit of the identity's.
+    pub matched_rule: bool,
+    /// The call is one that people make by hand, or was refused after such a one. Refusals alone are only bad RBAC.
+    pub probing: bool,
+    pub unusual_target: bool,
 }
 
 impl Call<'_> {
@@ -52,20 +61,6 @@ impl Call<'_> {
         }
         self.weigh_credential();
         self.weigh_behaviour(rules);
-    }
-
-    fn add(&mut self, piece: Piece, word: impl FnOnce(&mut Note) -> String) {
-        self.add_to(self.caller, piece, word);
-    }
-
-    fn add_to(&mut self, caller: usize, mut piece: Piece, word: impl FnOnce(&mut Note) -> String) {
-        if !self.record.is_judged() || self.event.time <= self.token.forgiven {
-            return;
-        }
-        if self.token.inherits_suspicion {
-            piece.weight *= 2.0;
-        }
-        self.added += piece.weight;
-        self.token.callers[caller].evidence(self.calls_before).add(piece, self.event.time, word);
+        self.weigh_pace();
     }
 }

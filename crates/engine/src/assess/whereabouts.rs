@@ -10,6 +10,7 @@ use crate::baseline::{Lesson, Level, State};
 use crate::credential::Credential;
 use crate::evidence::{Force, Piece};
 use crate::finding::Kind;
+use crate::layers::Layer;
 use crate::time::{HOUR, MINUTE, SECOND, Span};
 use crate::token::{Caller, Standing};
 use crate::{hash, names, text};
@@ -38,7 +39,13 @@ impl Call<'_> {
     pub(super) fn locate(&mut self) -> bool {
         let event = self.event;
         let (address, standing) = match event.address {
-            Some(address) if !self.excused.address && !self.config.hides_callers(address) => self.place(address),
+            Some(address)
+                if self.config.uses(Layer::Credential)
+                    && !self.excused.address
+                    && !self.config.hides_callers(address) =>
+            {
+                self.place(address)
+            }
             _ => (None, Standing::Owner),
         };
         self.caller =

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Deserializer};
 
 use self::expression::Expression;
-pub(crate) use self::signals::{agent_is_listed, derive};
+pub(crate) use self::signals::{agent_is_listed, derive, is_public};
 use crate::event::{Event, Signals};
 use crate::operation::{self, Action, Operation};
 use crate::pattern::Patterns;

@@ -48,7 +48,7 @@ fn is_own_object(event: &Event<'_>, config: &Config) -> bool {
     ours && event.resource != "events" && !config.is_own(event.user)
 }
 
-fn is_public(address: IpAddr) -> bool {
+pub(crate) fn is_public(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(v4) => {
             let carrier_grade = v4.octets()[0] == 100 && v4.octets()[1] & 0xc0 == 64;

@@ -1,0 +1,9 @@
+//! Simulated clusters, and the grading of recorded ones.
+
+pub mod fleet;
+mod log;
+pub mod people;
+pub mod scenarios;
+pub mod study;
+
+pub use log::{Call, Log, Pod, START};

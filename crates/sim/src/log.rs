@@ -1,0 +1,259 @@
+//! Simulated requests, as events for the engine and as the lines that an API server would write.
+
+use std::io::{self, Write};
+use std::net::{IpAddr, Ipv4Addr};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use nhiguard_audit::objects::Objects;
+use nhiguard_engine::time::SECOND;
+use nhiguard_engine::{Config, Engine, Event, Finding, Signals, Time, hash, names};
+use nhiguard_models::Seeded;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+/// A Monday, at midnight UTC.
+pub const START: Time = Time(1_767_571_200 * SECOND);
+const NODES: u32 = 40;
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub user: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub credential_id: String,
+    pub node: String,
+    pub node_address: IpAddr,
+    /// Where its calls come from, and with what.
+    pub address: IpAddr,
+    pub agent: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub time: Time,
+    pub pod: Rc<Pod>,
+    pub verb: &'static str,
+    /// `resource[.group][/subresource]`.
+    pub target: &'static str,
+    pub namespace: Rc<str>,
+    pub name: Rc<str>,
+    pub code: u16,
+}
+
+impl Call {
+    pub fn event(&self) -> Event<'_> {
+        let (kind, subresource) = self.target.split_once('/').unwrap_or((self.target, ""));
+        let (resource, group) = kind.split_once('.').unwrap_or((kind, ""));
+        let pod = &*self.pod;
+        let long = self.verb == "watch" || subresource == "exec";
+        Event {
+            time: self.time,
+            address: Some(pod.address),
+            code: self.code,
+            signals: if long { Signals::OPENED } else { Signals::empty() },
+            user: &pod.user,
+            agent: &pod.agent,
+            verb: self.verb,
+            group,
+            resource,
+            subresource,
+            namespace: &self.namespace,
+            name: &self.name,
+            credential_id: &pod.credential_id,
+            pod_name: &pod.name,
+            pod_uid: &pod.uid,
+            node: &pod.node,
+            ..Event::default()
+        }
+    }
+
+    /// Every text here is one of ours and needs no escaping.
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let Event {
+            user,
+            agent,
+            verb,
+            group,
+            resource,
+            subresource,
+            namespace,
+            name,
+            credential_id,
+            pod_name,
+            pod_uid,
+            node,
+            code,
+            ..
+        } = self.event();
+        let optional = |prefix: &str, value: &str, suffix: &str| {
+            if value.is_empty() { String::new() } else { format!("{prefix}{value}{suffix}") }
+        };
+        let root = if group.is_empty() { "/api/v1".to_owned() } else { format!("/apis/{group}/v1") };
+        let uri = format!(
+            "{root}{}/{resource}{}{}",
+            optional("/namespaces/", namespace, ""),
+            optional("/", name, ""),
+            optional("/", subresource, "")
+        );
+        let fields = [("namespace", namespace), ("name", name), ("apiGroup", group), ("subresource", subresource)];
+        let object: String =
+            fields.iter().map(|(key, value)| optional(&format!(",\"{key}\":\""), value, "\"")).collect();
+        let (id, time, own) = (
+            uuid(hash::key(self.time.0 as u64, pod_uid)),
+            format!("{:.6}", self.time.timestamp()),
+            &self.pod.namespace,
+        );
+        let stage = if self.event().signals.is_empty() { "ResponseComplete" } else { "ResponseStarted" };
+        let (account_uid, node_uid, address) = (uuid(hash::key(0, user)), uuid(hash::key(0, node)), self.pod.address);
+        let (decision, account) = (if code == 403 { "forbid" } else { "allow" }, names::short(user));
+        writeln!(
+            out,
+            concat!(
+                r#"{{"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"Metadata","auditID":"{}","stage":"{}","requestURI":"{}","verb":"{}","#,
+                r#""user":{{"username":"{}","uid":"{}","groups":["system:serviceaccounts","system:serviceaccounts:{}","system:authenticated"],"#,
+                r#""extra":{{"{k}/credential-id":["{}"],"{k}/node-name":["{}"],"{k}/node-uid":["{}"],"{k}/pod-name":["{}"],"{k}/pod-uid":["{}"]}}}},"#,
+                r#""sourceIPs":["{}"],"userAgent":"{}","objectRef":{{"resource":"{}"{},"apiVersion":"v1"}},"responseStatus":{{"metadata":{{}},"code":{}}},"#,
+                r#""requestReceivedTimestamp":"{time}","stageTimestamp":"{time}","annotations":{{"authorization.k8s.io/decision":"{}","#,
+                r#""authorization.k8s.io/reason":"RBAC: allowed by RoleBinding \"{account}\" of Role \"{account}\" to ServiceAccount \"{account}\""}}}}"#,
+            ),
+            id,
+            stage,
+            uri,
+            verb,
+            user,
+            account_uid,
+            own,
+            credential_id,
+            node,
+            node_uid,
+            pod_name,
+            pod_uid,
+            address,
+            agent,
+            resource,
+            object,
+            code,
+            decision,
+            k = "authentication.kubernetes.io",
+            time = time,
+            account = account,
+        )
+    }
+}
+
+fn uuid(bits: u64) -> String {
+    let more = hash::key(bits, "");
+    format!(
+        "{:08x}-{:04x}-4{:03x}-a{:03x}-{:012x}",
+        bits >> 32,
+        bits >> 16 & 0xffff,
+        bits & 0xfff,
+        more >> 52,
+        more & 0xffff_ffff_ffff
+    )
+}
+
+/// A cluster's objects and its requests.
+pub struct Log {
+    pub rng: Seeded,
+    pub calls: Vec<Call>,
+    objects: Vec<Value>,
+    pods: u32,
+}
+
+impl Log {
+    pub fn new(seed: u64) -> Self {
+        let node = |n| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{n}")}, "status": {"addresses": [{"type": "InternalIP", "address": node_address(n)}]}});
+        Self { rng: Seeded::seed_from_u64(seed), calls: Vec::new(), objects: (0..NODES).map(node).collect(), pods: 0 }
+    }
+
+    pub fn account(&mut self, namespace: &str, name: &str, lifecycle: &str) {
+        let annotations =
+            json!({"nhiguard.io/lifecycle": lifecycle, "nhiguard.io/owners": format!("team-{namespace}")});
+        self.objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name, "annotations": annotations}}));
+    }
+
+    /// A random part of a name, in the letters that Kubernetes uses.
+    pub fn suffix(&mut self, length: usize) -> String {
+        (0..length).map(|_| char::from(b"bcdfghjklmnpqrstvwxz2456789"[self.rng.random_range(0..27)])).collect()
+    }
+
+    /// A new pod of an account. Pods of one `release` share a template, an image and a user agent.
+    pub fn pod(&mut self, namespace: &str, account: &str, release: u32, created: Time) -> Rc<Pod> {
+        self.pods += 1;
+        let template: String = format!("{:010}", hash::key(release.into(), account) % 10_000_000_000)
+            .bytes()
+            .map(|digit| char::from(b"bcdf456789"[usize::from(digit - b'0')]))
+            .collect();
+        let node = self.rng.random_range(0..NODES);
+        let pod = Pod {
+            user: names::username(namespace, account),
+            namespace: namespace.to_owned(),
+            name: format!("{account}-{template}-{}", self.suffix(5)),
+            uid: uuid(self.rng.random()),
+            credential_id: format!("JTI={}", uuid(self.rng.random())),
+            node: format!("node-{node}"),
+            node_address: node_address(node),
+            address: Ipv4Addr::from_bits(0x0a40_0000 + self.pods).into(),
+            agent: format!("{account}/v1.{release}.0 (linux/amd64) kubernetes/$Format"),
+        };
+        self.objects.push(json!({
+            "apiVersion": "v1", "kind": "Pod",
+            "metadata": {"namespace": namespace, "name": pod.name, "uid": pod.uid, "creationTimestamp": created.to_string()},
+            "spec": {"serviceAccountName": account, "nodeName": pod.node, "containers": [{"name": "main", "image": format!("{account}:1.{release}")}]},
+            "status": {"phase": "Running", "podIP": pod.address, "hostIP": pod.node_address},
+        }));
+        Rc::new(pod)
+    }
+
+    /// Adds `"verb target"`.
+    pub fn call(
+        &mut self,
+        time: Time,
+        pod: &Rc<Pod>,
+        what: &'static str,
+        namespace: impl Into<Rc<str>>,
+        name: impl Into<Rc<str>>,
+    ) -> &mut Call {
+        let (verb, target) = what.split_once(' ').unwrap_or((what, ""));
+        self.calls.push_mut(Call {
+            time,
+            pod: pod.clone(),
+            verb,
+            target,
+            namespace: namespace.into(),
+            name: name.into(),
+            code: 200,
+        })
+    }
+
+    pub fn sort(&mut self) {
+        self.calls.sort_by_key(|call| call.time);
+    }
+
+    pub fn write_calls(&self, out: &mut impl Write) -> io::Result<()> {
+        self.calls.iter().try_for_each(|call| call.write(out))
+    }
+
+    /// As `kubectl get -o json` would print them.
+    pub fn objects(&self) -> String {
+        format!(r#"{{"apiVersion":"v1","kind":"List","items":{}}}"#, json!(self.objects))
+    }
+
+    /// Scores the calls with the default configuration.
+    pub fn score(&self) -> Result<(Engine, Vec<Finding>), String> {
+        let (mut engine, mut objects) = (Engine::new(Arc::new(Config::default())), Objects::default());
+        objects.add_text(&self.objects())?;
+        objects.teach(&mut engine);
+        self.calls.iter().for_each(|call| _ = engine.observe(&call.event()));
+        let mut findings = engine.take_findings();
+        nhiguard_engine::settle(&mut findings);
+        Ok((engine, findings))
+    }
+}
+
+fn node_address(node: u32) -> IpAddr {
+    Ipv4Addr::from_bits(0x0a00_000a + node).into()
+}
