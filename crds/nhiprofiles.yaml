@@ -357,6 +357,53 @@ spec:
                 - ALERT
                 - BLOCK
                 type: string
+              detection:
+                description: How the learned layers stand.
+                nullable: true
+                properties:
+                  layers:
+                    description: A Rejected model failed the check of its own fit, and has no weight.
+                    items:
+                      description: How one model or layer stands.
+                      properties:
+                        fit:
+                          description: "For a model: how well it tells held-out calls from altered ones, as an AUC. Below 0.75 it is rejected."
+                          format: double
+                          nullable: true
+                          type: number
+                        name:
+                          type: string
+                        state:
+                          enum:
+                          - Waiting
+                          - Active
+                          - Rejected
+                          type: string
+                      required:
+                      - name
+                      - state
+                      type: object
+                    type: array
+                  pace:
+                    description: Whose pace its calls have, by timing and operations alone.
+                    enum:
+                    - human
+                    - nhi
+                    - rpa
+                    nullable: true
+                    type: string
+                  training:
+                    description: Whether the calls that the account was learned from can be believed.
+                    enum:
+                    - clean
+                    - suspiciously_clean
+                    - baseline_poisoned
+                    - post_training_shift
+                    type: string
+                required:
+                - layers
+                - training
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status reflects.
                 format: int64
@@ -535,7 +582,6 @@ spec:
                       - outside_expected_window
                       - rogue
                       - blocked_by_person
-                      - model_outlier
                       - human_pace
                       - entropy_drift
                       - dormant_reactivation
@@ -545,6 +591,12 @@ spec:
                       - equilibrium_evasion
                       - coordinated_campaign
                       type: string
+                    layers:
+                      additionalProperties:
+                        format: double
+                        type: number
+                      description: The evidence that each layer has added, in anomalous events.
+                      type: object
                     outcome:
                       description: What the responder did.
                       nullable: true
@@ -620,6 +672,52 @@ spec:
                 items:
                   format: double
                   type: number
+                type: array
+              verdicts:
+                description: What the layers have concluded about the account as a whole in the last 30 days.
+                items:
+                  description: >-
+                    What a layer has concluded about the identity as a whole. It raises an ALERT
+                    and is never enforced.
+                  properties:
+                    finding:
+                      description: The id of the finding.
+                      type: string
+                    kind:
+                      enum:
+                      - token_away_from_pod
+                      - used_after_expiry
+                      - used_after_pod_finished
+                      - minted_by_suspect
+                      - second_caller
+                      - sensitive_operation
+                      - unusual_operations
+                      - unusual_namespaces
+                      - unusual_objects
+                      - burst
+                      - outside_expected_window
+                      - rogue
+                      - blocked_by_person
+                      - human_pace
+                      - entropy_drift
+                      - dormant_reactivation
+                      - suspiciously_clean
+                      - baseline_poisoned
+                      - post_training_shift
+                      - equilibrium_evasion
+                      - coordinated_campaign
+                      type: string
+                    reason:
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - finding
+                  - kind
+                  - reason
+                  - since
+                  type: object
                 type: array
             required:
             - decision

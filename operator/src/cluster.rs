@@ -134,6 +134,7 @@ impl State {
                         .filter_map(|suspect| Some((suspect.finding.clone(), suspect.outcome.clone()?))),
                 );
             }
+            self.engine.refresh(user, now);
             self.engine.declare(user, &profile.declared, &profile.overrides, now);
             for suspect in
                 self.engine.view(user, now).suspects.iter().filter(|suspect| suspect.decision == Decision::Block)

@@ -145,7 +145,7 @@ impl State {
         else {
             return;
         };
-        // Secrets are not watched, so this is how the end of a legacy token is known. That of a pod's is seen.
+        // The audit policy may leave out our own deletion, and a pod may have gone before we ever saw it.
         let credential = Credential::parse(&suspect.credential);
         if matches!(
             (credential, outcome.result),

@@ -36,7 +36,7 @@ impl Caller {
 
     /// The same token, on another machine, with curl.
     pub fn stolen(&self) -> Self {
-        Self { address: Ipv4Addr::new(127, 0, 66, 6).into(), agent: "curl/8.5.0", ..self.clone() }
+        Self { address: Ipv4Addr::new(127, 66, 0, 6).into(), agent: "curl/8.5.0", ..self.clone() }
     }
 
     /// The HTTP status of a GET.

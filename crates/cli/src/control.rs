@@ -18,13 +18,48 @@ pub struct Target {
     /// The service account, as NAMESPACE/NAME or its username
     account: Account,
     /// Only this credential: as status.suspects names it, or its pod's name, credential id or finding id
-    #[arg(long)]
+    #[arg(long, visible_alias = "finding")]
     credential: Option<String>,
     /// Why, for whoever reads the profile later
     #[arg(long)]
     reason: Option<String>,
     #[command(flatten)]
     connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct MarkArgs {
+    mark: Mark,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Mark {
+    Benign,
+    Confirmed,
+}
+
+pub async fn mark(MarkArgs { mark, target }: &MarkArgs) -> anyhow::Result<()> {
+    let (action, effect) = match mark {
+        Mark::Benign => {
+            (OverrideAction::MarkBenign, "marked benign. Any block is lifted, and the behaviour is learned as its own")
+        }
+        Mark::Confirmed => {
+            (OverrideAction::MarkConfirmed, "marked confirmed. Any block stays, and the behaviour is not learned")
+        }
+    };
+    add_override(target, action).await?;
+    Ok(output::print(&format!("{}: {effect}.", target.account))?)
+}
+
+pub async fn block(target: &Target) -> anyhow::Result<()> {
+    let Account { namespace, name } = &target.account;
+    add_override(target, OverrideAction::Block).await?;
+    let what = if target.credential.is_some() { "that credential" } else { "every credential" };
+    Ok(output::print(&format!(
+        "{namespace}/{name}: asked the operator to block {what}. See what is enforced with `kubectl -n {namespace} get nhi {name} -o yaml`."
+    ))?)
 }
 
 pub async fn unblock(target: &Target) -> anyhow::Result<()> {
@@ -50,7 +85,7 @@ async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result
     for _ in 0..10 {
         let profile = profiles.get_opt(name).await.context("cannot read the profile")?;
         let mut profile = profile.with_context(|| format!("there is no NHIProfile {}", target.account))?;
-        let credential = target.credential.as_deref().map(|text| resolve(&profile, text)).transpose()?;
+        let credential = target.credential.as_deref().map(|text| resolve(&profile, text, action)).transpose()?;
         // This machine's clock may be behind the API server's.
         let newest = profile.status.iter().flat_map(|status| &status.suspects).map(|suspect| suspect.since).max();
         let at = now().timestamp().max(newest.unwrap_or_default());
@@ -67,11 +102,17 @@ async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result
 }
 
 /// The name in `status.suspects` of the credential that `text` means.
-fn resolve(profile: &NHIProfile, text: &str) -> anyhow::Result<String> {
+fn resolve(profile: &NHIProfile, text: &str, action: OverrideAction) -> anyhow::Result<String> {
     let suspects = || profile.status.iter().flat_map(|status| &status.suspects);
     let means = |names: [Option<&String>; 4]| names.into_iter().flatten().any(|name| name == text);
     let described =
         suspects().find(|s| means([Some(&s.credential), s.pod.as_ref(), s.credential_id.as_ref(), Some(&s.finding)]));
+    let is_verdict = profile.status.iter().flat_map(|status| &status.verdicts).any(|verdict| verdict.finding == text);
+    // A credential need not be suspect yet to be blocked.
+    let is_credential = ["pod:", "secret:", "JTI=", "X509SHA256="].iter().any(|prefix| text.starts_with(prefix));
+    if described.is_none() && if action == OverrideAction::Block { is_credential } else { is_verdict } {
+        return Ok(text.to_owned());
+    }
     let overflow = profile.status.iter().flat_map(|status| &status.overflow);
     let mut listed = overflow.flat_map(|overflow| overflow.denied.iter().chain(&overflow.annotated));
     described.map(|suspect| &suspect.credential).or_else(|| listed.find(|&name| name == text)).cloned().with_context(

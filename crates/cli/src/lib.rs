@@ -2,10 +2,12 @@
 
 mod cluster;
 mod control;
+mod fingerprint;
 mod offline;
 mod output;
 mod scan;
 mod services;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -23,12 +25,20 @@ struct Cli {
 enum Command {
     /// Read audit logs and report the credentials that stopped behaving like their owners
     Scan(scan::Args),
+    /// Block an account, or one of its credentials. It is denied if maxResponse allows
+    Block(control::Target),
+    /// Say whether a finding was benign or confirmed. A benign one is learned and does not recur
+    Mark(control::MarkArgs),
     /// Lift an account's blocks and clear the evidence so far. Works with the operator down
     Unblock(control::Target),
     /// Stop all enforcement in the cluster. Works with the operator down
     Pause(cluster::Installation),
     /// Turn enforcement back on
     Resume(cluster::Installation),
+    /// Print a synthetic, differentially private fingerprint of an account
+    Fingerprint(fingerprint::Args),
+    /// Write simulated scenarios as audit logs
+    Simulate(simulate::Args),
     /// Run the operator, which scores events and writes NHIProfile status
     Operator(services::OperatorArgs),
     /// Run a sidecar, which reads audit logs, answers for trust and responds
@@ -47,6 +57,10 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Scan(args) => return scan::run(&args),
+        Command::Block(target) => block_on(control::block(&target)),
+        Command::Mark(args) => block_on(control::mark(&args)),
+        Command::Fingerprint(args) => fingerprint::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
         Command::Unblock(target) => block_on(control::unblock(&target)),
         Command::Pause(installation) => block_on(control::set_paused(&installation, true)),
         Command::Resume(installation) => block_on(control::set_paused(&installation, false)),

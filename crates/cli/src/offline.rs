@@ -101,7 +101,7 @@ fn progress_bar(size: Option<u64>) -> anyhow::Result<ProgressBar> {
 }
 
 /// Names what could not be read, and refuses input with no audit record at all.
-fn account_for(files: Vec<FileReport>, paths: &[PathBuf]) -> anyhow::Result<Tally> {
+pub fn account_for(files: Vec<FileReport>, paths: &[PathBuf]) -> anyhow::Result<Tally> {
     let name = |path: &Path| {
         if path == Path::new("-") { "standard input".to_owned() } else { printable(&path.to_string_lossy(), 300) }
     };

@@ -35,7 +35,7 @@ fn example() -> String {
 fn the_table_says_who_what_why_and_what_next() {
     let (status, table, _) = scan(&[EXAMPLE], "");
     assert_eq!(status, Some(0));
-    for part in ["BLOCK", "shop/cart", "token used away from its pod", "127.0.66.6", "kubectl -n shop delete pod cart-"]
+    for part in ["BLOCK", "shop/cart", "token used away from its pod", "127.66.0.6", "kubectl -n shop delete pod cart-"]
     {
         assert!(table.contains(part), "{part} is not in\n{table}");
     }
@@ -59,7 +59,7 @@ fn json_keeps_to_the_contract_and_names_the_bad_line_aside() {
 
 #[test]
 fn a_clean_log_passes_fail_on() {
-    let clean: String = example().split_inclusive('\n').filter(|line| !line.contains("127.0.66.6")).collect();
+    let clean: String = example().split_inclusive('\n').filter(|line| !line.contains("127.66.0.6")).collect();
     assert_eq!(scan(&["-", "--fail-on", "alert"], &clean).0, Some(0));
 }
 

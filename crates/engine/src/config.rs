@@ -161,8 +161,8 @@ impl Config {
                 "must be at least 1: with 0 the pod is forgotten while it may still run",
             );
         }
-        if !(1.0..=1e12).contains(&self.false_revocation_cost) {
-            return invalid("falseRevocationCost", "must be between 1 and 1e12");
+        if !(1.0..=1e6).contains(&self.false_revocation_cost) {
+            return invalid("falseRevocationCost", "must be between 1 and 1,000,000");
         }
         if !(0.01..=1000.0).contains(&self.rates.status_writes) {
             return invalid("rates.statusWrites", "must be between 0.01 and 1000");

@@ -61,12 +61,14 @@ impl Identity {
         {
             (charge.action, charge.withheld) = (Response::Deny, Some(Withheld::OddsTooLow));
         }
+        let proof_is_fresh = evidence.proved == moment.time;
         let (rules, lessons) = (evidence.rules(), evidence.counted().collect::<Vec<_>>());
 
         if let Some(standing) = self.tokens[index].charge.as_mut().filter(|standing| standing.decision >= decision) {
             // Proof about the credential is a new matter, even if novelty had already blocked it.
             let firmer = match standing.withheld {
                 Some(Withheld::BaselineTooYoung | Withheld::RestsOnAnnotation) => basis == Basis::Credential,
+                Some(Withheld::OldLog) => proof_is_fresh && withheld.is_none(),
                 Some(Withheld::OddsTooLow) => standing.action == Response::Deny && charge.action == Response::Revoke,
                 _ => false,
             };
@@ -96,6 +98,12 @@ impl Identity {
             return None;
         }
         Some(Finding { rules, ..self.charge(index, charge, moment) })
+    }
+
+    /// Makes the BLOCK of a token that was thought ended again, so that it is responded to again.
+    pub(crate) fn renew(&mut self, index: usize, moment: Moment<'_>) -> Option<Finding> {
+        let charge = self.tokens[index].charge.as_deref().filter(|charge| charge.decision == Decision::Block)?.clone();
+        Some(self.charge(index, Charge { since: moment.time, ..charge }, moment))
     }
 
     /// Blocks a token by declaration rather than by evidence.
@@ -142,6 +150,7 @@ impl Identity {
             owners: self.settings.owners.clone(),
             action: blocked.then_some(charge.action),
             withheld: charge.withheld,
+            replaces: Vec::new(),
         };
         token.charge = Some(Box::new(charge));
         finding
@@ -159,6 +168,16 @@ impl Identity {
         }
     }
 
+    fn weakness(&self, basis: Basis, moment: Moment<'_>) -> Option<Withheld> {
+        match basis {
+            Basis::Annotation => Some(Withheld::RestsOnAnnotation),
+            Basis::Novelty if moment.time - self.record.first < moment.config.learning_period => {
+                Some(Withheld::BaselineTooYoung)
+            }
+            Basis::Novelty | Basis::Credential => None,
+        }
+    }
+
     fn withheld(&self, index: usize, basis: Basis, moment: Moment<'_>) -> Option<Withheld> {
         let token = &self.tokens[index];
         let shared_with_owner = match token.credential() {
@@ -172,10 +191,8 @@ impl Identity {
         };
         if self.settings.protected {
             Some(Withheld::ProtectedAccount)
-        } else if basis == Basis::Annotation {
-            Some(Withheld::RestsOnAnnotation)
-        } else if basis == Basis::Novelty && moment.time - self.record.first < moment.config.learning_period {
-            Some(Withheld::BaselineTooYoung)
+        } else if let Some(weakness) = self.weakness(basis, moment) {
+            Some(weakness)
         } else if shared_with_owner && !self.settings.opt_in.contains(&OptIn::WholeAccount) {
             Some(Withheld::WholeAccount)
         } else {
@@ -186,10 +203,7 @@ impl Identity {
     /// The evidence that a token minted by this one inherits, and whether it may be acted on at once.
     pub(crate) fn taint(&self, index: usize, caller: usize, moment: Moment<'_>) -> Option<(f32, bool)> {
         let weights = Weights { mild: 0.0, ..self.tokens[index].callers[caller].weights(moment.time) };
-        let weak = matches!(
-            self.withheld(index, self.basis(weights, moment.time), moment),
-            Some(Withheld::BaselineTooYoung | Withheld::RestsOnAnnotation)
-        );
+        let weak = self.weakness(self.basis(weights, moment.time), moment).is_some();
         (self.scale(moment.time).decide(weights) != Decision::Allow).then_some((weights.sum(), !weak))
     }
 }

@@ -123,7 +123,7 @@ impl Engine {
     }
 
     pub fn knows_pod(&self, uid: &str) -> bool {
-        self.facts.pod(uid).is_some_and(|pod| pod.deleted.is_none())
+        self.facts.pod(uid).is_some()
     }
 
     pub fn forget_node(&mut self, name: &str) {
@@ -173,7 +173,8 @@ impl Engine {
         }
     }
 
-    fn refresh(&mut self, user: &str, now: Time) {
+    /// Applies the settings in force to the blocks that stand, and withdraws those that no longer follow.
+    pub fn refresh(&mut self, user: &str, now: Time) {
         if let Some(slot) = self.identities.get_index_of(user) {
             let (settings, moment) =
                 (self.settings(user), Moment { user, config: &self.config, time: now, past: None, credential_id: "" });

@@ -69,6 +69,8 @@ pub(crate) struct Evidence {
     /// The evidence that each of [`Layer::ALL`] has added.
     shares: [f32; Layer::ALL.len()],
     filter: Filter,
+    /// When evidence about the credential itself was last added.
+    pub proved: Time,
 }
 
 /// One reason. Pieces of evidence with the same key add to it.
@@ -113,6 +115,9 @@ impl Evidence {
         self.notes.iter_mut().for_each(|note| note.weight *= left);
         self.shares = self.shares.map(|share| share * left);
         self.at = self.at.max(time);
+        if matches!(piece.force, Force::Proof | Force::Expiry) {
+            self.proved = time;
+        }
         self.filter.update(left, piece.weight * if piece.force == Force::Mild { MILD_NATS } else { 1.0 });
         *match piece.force {
             Force::Mild => &mut self.weights.mild,

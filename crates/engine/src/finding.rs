@@ -34,6 +34,9 @@ pub struct Finding {
     /// What is to be enforced, for a BLOCK.
     pub action: Option<Response>,
     pub withheld: Option<Withheld>,
+    /// The ids of ALERTs from a moment before, which turned out to be part of this campaign.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -141,8 +144,11 @@ impl Withheld {
     }
 }
 
-/// Puts findings in time order. One that was made again, as a campaign is when it grows, stands once, as it last was.
+/// Puts findings in time order. One that was made again, as a campaign is when it grows, stands once, as it last was,
+/// and one that a campaign replaces goes.
 pub fn settle(findings: &mut Vec<Finding>) {
+    let replaced: Vec<_> = findings.iter().flat_map(|finding| finding.replaces.clone()).collect();
+    findings.retain(|finding| !replaced.contains(&finding.id));
     findings.reverse();
     findings.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));
     findings.dedup_by(|later, first| later.id == first.id);

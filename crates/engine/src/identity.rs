@@ -117,6 +117,7 @@ impl Record {
         self.longest_gap = self.longest_gap.max(gap.min(8 * DAY));
         self.last = self.last.max(now);
         self.events += 1;
+        self.was_silent &= self.events < 50;
         (gap, woke)
     }
 }

@@ -14,10 +14,12 @@ use crate::surroundings::Minted;
 use crate::time::{HOUR, MINUTE, Span, Time};
 use crate::trust::Decision;
 use crate::view::VALID_AFTER_END;
-use crate::{hash, text};
+use crate::{hash, names, text};
 
 /// Every watch is reopened within this time, so a pod that has made no call for longer uses no API.
 const SILENT_AFTER: Span = 10 * MINUTE;
+
+const MAX_LEGACY_TOKENS: usize = 20_000;
 
 /// What one event came to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +39,7 @@ struct Assessed {
     caller: usize,
     /// It was surprising to go for this object, and nothing explains it.
     unusual_target: bool,
+    revived: bool,
 }
 
 impl Engine {
@@ -54,7 +57,7 @@ impl Engine {
         let (operation, key) = (Operation::of(event), hash::key(0, event.user));
         let mints_for_new_account =
             !event.issued_id.is_empty() && !self.identities[slot].baseline.trusts_target(operation, event);
-        let Assessed { scored, token, caller, unusual_target } = self.assess(slot, event, operation, key);
+        let Assessed { scored, token, caller, unusual_target, revived } = self.assess(slot, event, operation, key);
 
         let is_blocked = |engine: &Self| engine.identities[slot].tokens[token].decision() == Decision::Block;
         if unusual_target && !is_blocked(self) && self.config.uses(Layer::Campaign) {
@@ -69,6 +72,9 @@ impl Engine {
             past,
             credential_id: event.credential_id,
         };
+        if revived {
+            self.findings.extend(identity.renew(token, moment));
+        }
         if scored.evidence > 0.0 || identity.settings.rogue {
             identity.record.anomalous += 1;
             self.findings.extend(identity.decide(token, moment));
@@ -81,7 +87,19 @@ impl Engine {
         if !operation.action.reads() && event.succeeded() && identity.tokens[token].decision() == Decision::Allow {
             self.surroundings.wrote(event, operation, key);
         }
+        if (event.verb, event.resource) == ("delete", "secrets") && event.succeeded() && !event.uri.contains("dryRun") {
+            self.end_secret(event);
+        }
         scored
+    }
+
+    /// Secrets are not watched, so the log is what tells that a legacy token has ended.
+    fn end_secret(&mut self, event: &Event<'_>) {
+        if let Some(user) =
+            self.surroundings.legacy_tokens.swap_remove(&hash::key(hash::key(0, event.namespace), event.name))
+        {
+            self.end(&user, Credential::Secret(event.name), event.time);
+        }
     }
 
     fn assess(&mut self, slot: usize, event: &Event<'_>, operation: Operation, key: u64) -> Assessed {
@@ -99,8 +117,16 @@ impl Engine {
         let (index, token_is_new) = identity.token(Credential::of(event), event.pod_name, event.time);
         let token = &mut identity.tokens[index];
         token.last = token.last.max(event.time);
-        // A Secret that is made again under the same name can bring the same token back.
-        token.ended.take_if(|&mut ended| event.time - ended > VALID_AFTER_END && !event.legacy_secret.is_empty());
+        // It works, so it has not ended. A Secret that is made again can bring its token back.
+        let revived = token.ended.take_if(|&mut ended| event.time - ended > VALID_AFTER_END).is_some();
+        if let Some((namespace, _)) =
+            names::service_account(event.user).filter(|_| (token_is_new || revived) && !event.legacy_secret.is_empty())
+        {
+            self.surroundings
+                .legacy_tokens
+                .insert(hash::key(hash::key(0, namespace), event.legacy_secret), event.user.to_owned());
+            self.surroundings.legacy_tokens.truncate(MAX_LEGACY_TOKENS);
+        }
         let mut call = Call {
             event,
             operation,
@@ -125,6 +151,7 @@ impl Engine {
             unusual_target: false,
         };
         call.assess(&mut self.rules, token_is_new);
+        let changed_its_ways = call.ratios.is_some();
         if self.consult_always {
             call.ratios();
         }
@@ -138,6 +165,7 @@ impl Engine {
             events: record.events,
             age: event.time - record.first,
             anomalous: added > 0.0,
+            novel: changed_its_ways && !foreign,
             teaches: !foreign && token.decision() != Decision::Block,
             under_charge,
             probing,
@@ -157,7 +185,7 @@ impl Engine {
                 self.findings.extend(identity.conclude(event.user, conclusion, event.time));
             }
         }
-        Assessed { scored: Scored { evidence: added, foreign, ratios }, token: index, caller, unusual_target }
+        Assessed { scored: Scored { evidence: added, foreign, ratios }, token: index, caller, unusual_target, revived }
     }
 
     fn correlate(&mut self, event: &Event<'_>, operation: Operation) {

@@ -39,6 +39,8 @@ pub struct Surroundings {
     pub(crate) campaigns: Campaigns,
     /// What people's marks have taught about each kind of evidence.
     pub(crate) feedback: Head,
+    /// The account of each legacy token, by the key of its Secret.
+    pub(crate) legacy_tokens: Map<u64, String>,
     addresses: Map<IpAddr, Usage>,
     created: Map<u64, (Time, Span)>,
     /// The latest edit of each custom kind, by namespace.

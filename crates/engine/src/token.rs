@@ -39,6 +39,8 @@ pub(crate) struct Token {
 pub(crate) struct Home {
     /// The address of each IP family.
     pub addresses: [Option<IpAddr>; 2],
+    /// The address before, and when the new one was first used. Calls from the old one may still arrive late.
+    pub moved: Option<(IpAddr, Time)>,
     pub calls: u64,
     pub last: Time,
     /// The log shows this pod's true address, so a call from elsewhere means something.
@@ -57,6 +59,8 @@ pub(crate) struct Caller {
     pub unweighed: u32,
     /// It came with a program that the identity has never used.
     pub foreign_agent: bool,
+    /// Its pod may have been restarted at this address: it is near the old one, where the calls had stopped.
+    pub may_be_restart: bool,
     /// It has done more than ask who the token is, as a service that only checks tokens would.
     pub acted: bool,
     /// The key of its last user agent, and whether that is a listed one.
@@ -142,6 +146,7 @@ impl Token {
             calls: 0,
             unweighed: 0,
             foreign_agent: false,
+            may_be_restart: false,
             acted: false,
             agent: (0, false),
             window: (0, 0),

@@ -8,7 +8,7 @@ use crate::evidence::{Force, Piece};
 use crate::finding::{self, Finding, Kind};
 use crate::identity::Identity;
 use crate::layers::Conclusion;
-use crate::time::{DAY, Span, Time};
+use crate::time::{DAY, MINUTE, Span, Time};
 use crate::token::Charge;
 use crate::trust::Decision;
 use crate::{hash, names, text};
@@ -46,6 +46,7 @@ fn finding(id: String, time: Time, kind: Kind, identities: Vec<String>, reason: 
         owners: Vec::new(),
         action: None,
         withheld: None,
+        replaces: Vec::new(),
     }
 }
 
@@ -88,6 +89,9 @@ impl Identity {
         evidence.counted().for_each(|lesson| self.baseline.doubt(lesson));
         let (trust, reasons) = (finding::rounded(scale.trust(evidence.weights(now)).mean()), evidence.reasons());
         if token.decision() != Decision::Block {
+            let recent =
+                token.charge.take().filter(|charge| now - charge.since < MINUTE && charge.finding != campaign.id);
+            campaign.replaces.extend(recent.map(|charge| charge.finding));
             token.charge = Some(Box::new(Charge {
                 finding: campaign.id.clone(),
                 trust,

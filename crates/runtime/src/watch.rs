@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event};
@@ -25,7 +25,7 @@ pub struct Gone {
     pub uid: Box<str>,
 }
 
-const MAX_BACKOFF: Duration = Duration::from_secs(5);
+const MAX_BACKOFF: Duration = Duration::from_secs(15);
 
 /// Calls `on_change` for every object, or only the one `named`, and for every later change. `health` is not
 /// started until the first list is through.
@@ -49,6 +49,7 @@ pub fn spawn<K>(
         let mut backoff = Duration::ZERO;
         // A quiet watch that has recovered says nothing, so each fault starts a new list, which does.
         loop {
+            let started = Instant::now();
             let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
             while let Some(event) = events.next().await {
                 match event {
@@ -56,7 +57,6 @@ pub fn spawn<K>(
                         let listed = matches!(event, Event::InitDone);
                         known.apply(event, &mut on_change);
                         if listed {
-                            backoff = Duration::ZERO;
                             health.fine(&part);
                         }
                     }
@@ -67,6 +67,10 @@ pub fn spawn<K>(
                         break;
                     }
                 }
+            }
+            // A list that works proves little if the watch after it keeps failing.
+            if started.elapsed() > 2 * MAX_BACKOFF {
+                backoff = Duration::ZERO;
             }
             backoff = (backoff * 2 + Duration::from_millis(200)).min(MAX_BACKOFF);
             tokio::time::sleep(backoff).await;

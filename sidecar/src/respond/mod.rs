@@ -182,12 +182,27 @@ impl Responder<'_> {
             place.mark_account(Some(suspect)).await?;
             if let Some(pod) = &mark.pod { place.mark_pod(pod, Some(suspect)).await } else { Ok(()) }
         };
-        // Another webhook may refuse an annotation, which is no reason to spare the token.
-        let marked = marking.await;
+        // Another webhook may refuse or hold up an annotation, which is no reason to spare the token.
+        let marked = tokio::time::timeout(TIMEOUT / 3, marking)
+            .await
+            .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())));
 
         let (done, message) = match suspect.action {
+            _ if let Plan::Leave(Done::AlreadyGone, why) = &plan => (Done::AlreadyGone, why.clone()),
             Some(Response::Revoke) if pause.allows_revoking(suspect.since.into()) => {
-                self.revoke(&place, suspect, plan, &target, &mut ledger).await?
+                let revoked = self.revoke(&place, suspect, plan, &target, &mut ledger).await;
+                // What was refused for certain does not count against the limits.
+                if revoked
+                    .as_ref()
+                    .map_or_else(|error| refusal(error).is_some(), |(done, _)| *done == Done::DisruptionBudget)
+                {
+                    ledger
+                        .change(|entries| {
+                            entries.revocations.retain(|revocation| revocation.finding != suspect.finding)
+                        })
+                        .await?;
+                }
+                revoked?
             }
             Some(Response::Revoke) => (Done::Paused, "enforcement was paused, so the token was not ended".to_owned()),
             _ => marked.map(|()| (Done::Annotated, rehearsal(suspect, &plan)))?,
@@ -227,15 +242,10 @@ impl Responder<'_> {
                             "evicted pod {name}, saved in ConfigMap {EVICTED_PODS}. Its token ends within 10 s of the pod. {OPEN_WATCHES}"
                         ),
                     )),
-                    Err(error) if refusal(&error) == Some(429) && chain(&error).contains("disruption budget") => {
-                        ledger
-                            .change(|entries| entries.revocations.retain(|revocation| &revocation.finding != finding))
-                            .await?;
-                        Ok((
-                            Done::DisruptionBudget,
-                            format!("a disruption budget does not allow evicting pod {name}; trying again"),
-                        ))
-                    }
+                    Err(error) if refusal(&error) == Some(429) && chain(&error).contains("disruption budget") => Ok((
+                        Done::DisruptionBudget,
+                        format!("a disruption budget does not allow evicting pod {name}; trying again"),
+                    )),
                     Err(error) => Err(error),
                 }
             }

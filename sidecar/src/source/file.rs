@@ -35,6 +35,9 @@ struct Position {
     offset: u64,
     /// The key of the bytes just before `offset`.
     tail: u64,
+    /// The latest event read, and that of an earlier reading of the same file, up to which events are passed over.
+    latest: Time,
+    floor: Option<Time>,
 }
 
 impl Source for AuditFile {
@@ -124,6 +127,9 @@ impl Follower {
             if finished { open.pending.len() } else { memchr::memrchr(b'\n', &open.pending).map_or(0, |at| at + 1) };
         if whole > 0 {
             reading.add_bytes(&open.pending[..whole]);
+            reading.delivery.events.retain(|event| position.floor < Some(Time(event.time)));
+            position.latest =
+                reading.delivery.events.iter().map(|event| Time(event.time)).fold(position.latest, Ord::max);
             open.consume(whole, position);
         } else if open.pending.len() > MAX_RECORD + PIECE {
             // The reader keeps only the two ends of such a line, so its middle need not be held.
@@ -142,26 +148,37 @@ impl Follower {
         self.open = None;
         let parts = rotation::list(&self.live)?;
         let Some(position) = self.position else {
-            return parts.first().map_or(Ok(false), |oldest| self.begin(oldest).map(|()| false));
+            return parts.first().map_or(Ok(false), |oldest| self.begin(oldest, None).map(|()| false));
         };
         let own = parts.iter().position(|part| part.head == position.head);
         let next = match own {
             Some(index) if finished => parts.get(index + 1),
             Some(index) => {
                 self.open = Open::at(&parts[index], position.offset)?;
-                // The same start but other contents: it is not the file that we were reading.
+                // The same start but other contents: a crash took the end that we had read.
                 let differs = self.open.as_ref().is_some_and(|open| hash::key(0, &open.tail) != position.tail);
-                return if differs { self.begin(&parts[index]).map(|()| true) } else { Ok(false) };
+                return if differs {
+                    self.begin(&parts[index], Some(position.latest)).map(|()| true)
+                } else {
+                    Ok(false)
+                };
             }
             None => parts
                 .iter()
                 .find(|part| part.started > position.started || part.path.file_name() == self.live.file_name()),
         };
-        next.map_or(Ok(false), |next| self.begin(next).map(|()| own.is_none() && !finished))
+        next.map_or(Ok(false), |next| self.begin(next, None).map(|()| own.is_none() && !finished))
     }
 
-    fn begin(&mut self, part: &Part) -> io::Result<()> {
-        self.position = Some(Position { head: part.head, started: part.started, offset: 0, tail: hash::key(0, []) });
+    fn begin(&mut self, part: &Part, floor: Option<Time>) -> io::Result<()> {
+        self.position = Some(Position {
+            head: part.head,
+            started: part.started,
+            offset: 0,
+            tail: hash::key(0, []),
+            latest: floor.unwrap_or_default(),
+            floor,
+        });
         self.open = Open::at(part, 0)?;
         Ok(())
     }

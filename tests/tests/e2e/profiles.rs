@@ -68,7 +68,7 @@ async fn a_profile_follows_its_account_and_refuses_nonsense() -> Result<()> {
 async fn edits_take_effect_at_once() -> Result<()> {
     let guard = Guard::start("maxResponse: Revoke").await?;
     let cluster = &guard.cluster;
-    let replicas = cluster.deploy("cart", 1, "{exceptions: [{reason: a proxy, addresses: [127.0.66.0/24]}]}").await?;
+    let replicas = cluster.deploy("cart", 1, "{exceptions: [{reason: a proxy, addresses: [127.66.0.0/24]}]}").await?;
     steal(&replicas[0]).await?;
     cluster.account("cart", "{expiresAt: '2020-01-01T00:00:00Z'}").await?;
     guard.status("cart", |status| status.observed_generation == 2).await?;

@@ -51,7 +51,7 @@ async fn replays_as_scan(log: &Path, objects: Option<&Path>) -> Result<usize> {
         findings
     };
     let expected = comparable(serde_json::from_value(report["findings"].clone())?);
-    _ = until("the findings", async || Ok((guard.findings().len() >= expected.len()).then_some(()))).await;
+    _ = until("the findings", async || Ok((comparable(guard.findings()).len() >= expected.len()).then_some(()))).await;
     tokio::time::sleep(std::time::Duration::from_secs(3)).await;
     assert_eq!(comparable(guard.findings()), expected);
     Ok(expected.len())

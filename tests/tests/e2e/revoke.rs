@@ -19,7 +19,7 @@ async fn a_stolen_pod_token_is_revoked_and_the_other_replica_never_fails() -> Re
     let (suspect, message) = guard.outcome("cart", Done::Evicted).await?;
     assert_eq!((suspect.kind, suspect.credential), (Kind::TokenAwayFromPod, format!("pod:{}", victim.uid)));
     assert!(
-        suspect.reasons[0].contains("127.0.66.6") && suspect.reasons[0].contains(&victim.caller.address.to_string())
+        suspect.reasons[0].contains("127.66.0.6") && suspect.reasons[0].contains(&victim.caller.address.to_string())
     );
     assert!(message.contains("Watches"), "{message}");
     let table = guard.cluster.kubectl("-n shop get nhi cart").await?;

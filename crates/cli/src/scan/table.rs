@@ -21,10 +21,11 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let with = |decision| latest.iter().filter(|finding| finding.decision == decision).count();
     let skipped = if report.skipped > 0 { format!(", {} skipped", report.skipped) } else { String::new() };
     let summary = format!(
-        "{} over {}{skipped}; {} identities; {} BLOCK, {} ALERT.",
+        "{} over {}{skipped}; {} {}; {} BLOCK, {} ALERT.",
         count(report.records, "audit record"),
         span(report.to - report.from),
         report.identities.len(),
+        if report.identities.len() == 1 { "identity" } else { "identities" },
         with(Decision::Block),
         with(Decision::Alert),
     );

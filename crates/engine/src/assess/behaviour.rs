@@ -8,7 +8,7 @@ use crate::event::Signals;
 use crate::evidence::{Force, Piece};
 use crate::finding::Kind;
 use crate::operation::{Action, Operation};
-use crate::rules::{self, Nature, Rule, Rules};
+use crate::rules::{self, Nature, Rule, Rules, Severity};
 use crate::time::{SECOND, Span};
 use crate::token::Standing;
 use crate::trust::Decision;
@@ -167,7 +167,7 @@ impl Call<'_> {
         let caller = &self.token.callers[self.caller];
         let mut signals = rules::derive(self.event, self.operation.action, self.config);
         signals.set(Signals::LISTED_AGENT, listed_agent);
-        signals.set(Signals::NEW_AGENT, novelty.program.is_some());
+        signals.set(Signals::NEW_AGENT, novelty.program.is_some() && self.calls_before > 0);
         signals.set(Signals::NEW_ADDRESS, caller.is_foreign());
         signals.set(Signals::NEW_OPERATION, novelty.operation.is_some() && !self.operation.is_routine(self.event));
         if let Some(evidence) = &caller.evidence {
@@ -192,9 +192,14 @@ impl Call<'_> {
         }
     }
 
-    /// How surprising anything new is for this identity. One that was silent has silence as its habit.
+    /// How surprising anything new is for this identity. A pod that was long silent may just be a rare
+    /// caller, but not one that is refused or works by hand.
     fn surprise(&self) -> f32 {
-        self.baseline.operations().surprise().max(if self.record.was_silent { 0.5 } else { 0.0 })
+        self.baseline.operations().surprise().max(if self.record.was_silent && (self.probing || self.event.denied()) {
+            0.5
+        } else {
+            0.0
+        })
     }
 
     /// The outermost novelty that this caller has not answered for, and its weight before circumstances.
@@ -370,7 +375,9 @@ impl Call<'_> {
 
     fn rule_scale(&self, rule: &Rule, circumstances: Circumstances, first: bool) -> (Force, f32) {
         let Circumstances { maturity, foreign, caused, wide, on_duty } = circumstances;
-        let confidence = maturity * self.surprise().max(if foreign { 1.0 } else { 0.4 });
+        // An identity with few calls has not had the chance to show what it deploys.
+        let grave = rule.nature == Nature::Manual || rule.severity == Severity::Critical;
+        let confidence = if foreign { 1.0 } else { maturity * self.surprise().max(if grave { 0.4 } else { 0.0 }) };
         match rule.nature {
             // A controller that starts what others asked for is not the one who asked.
             _ if on_duty && !self.event.denied() && self.event.resource != "nodes" => (Force::Mild, 0.0),

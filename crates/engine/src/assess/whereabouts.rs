@@ -5,6 +5,8 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use super::Call;
 use crate::baseline::{Lesson, Level, State};
 use crate::credential::Credential;
@@ -21,6 +23,8 @@ const IN_FLIGHT: Span = SECOND;
 const HOLD: Span = 3 * SECOND;
 /// Time for a kubelet to report a pod's new address.
 const FACT_LAG: Span = 15 * SECOND;
+/// No pod gets a new sandbox and runs in it faster than this.
+const RESTART: Span = 2 * SECOND;
 /// An owner that has called only from a new address for this long has moved.
 const MOVED_AFTER: Span = HOUR;
 /// Calls from an address of its own that confirm a pod that the cluster has not told of.
@@ -56,7 +60,9 @@ impl Call<'_> {
             return true;
         }
         let foreign_agent = elsewhere && !self.knows_program();
+        let may_be_restart = elsewhere && address.is_some_and(|address| self.may_be_restart(address));
         let caller = &mut self.token.callers[index];
+        caller.may_be_restart |= may_be_restart && caller.calls == 0;
         caller.calls += 1;
         caller.last = caller.last.max(event.time);
         if elsewhere {
@@ -69,6 +75,13 @@ impl Call<'_> {
             (0..self.token.callers.len()).filter(|&other| other != index).for_each(|other| self.judge(other));
         }
         false
+    }
+
+    fn may_be_restart(&self, address: IpAddr) -> bool {
+        let home = &self.token.home;
+        let network = IpNet::new(address, if address.is_ipv4() { 16 } else { 48 }).ok();
+        self.event.time - home.last >= RESTART
+            && home.addresses.iter().flatten().any(|own| network.is_some_and(|network| network.contains(own)))
     }
 
     fn knows_program(&self) -> bool {
@@ -84,6 +97,9 @@ impl Call<'_> {
             self.record.has_pods |= pod.user == self.event.user;
             self.token.home.confirmed = true;
             self.settle_at(address);
+            return HOME;
+        }
+        if self.token.home.moved.is_some_and(|(old, at)| old == address && time - at < IN_FLIGHT) {
             return HOME;
         }
         let known = self.token.find_caller(Some(address)).map(|index| &self.token.callers[index]);
@@ -113,7 +129,10 @@ impl Call<'_> {
 
     fn settle_at(&mut self, address: IpAddr) {
         let home = &mut self.token.home;
-        home.addresses[usize::from(address.is_ipv6())] = Some(address);
+        if let Some(old) = home.addresses[usize::from(address.is_ipv6())].replace(address).filter(|&old| old != address)
+        {
+            home.moved = Some((old, self.event.time));
+        }
         home.calls += 1;
         home.last = home.last.max(self.event.time);
     }
@@ -200,7 +219,11 @@ impl Call<'_> {
             && now - caller.first >= HOLD;
         let on_a_node = self.facts.node_at(address).is_some()
             || self.surroundings.usage(address).is_some_and(|usage| usage.node.is_some());
-        if self.token.home.confirmed && caller.acted && !on_a_node && (caller.foreign_agent || overlaps) {
+        // A restarted pod runs its init containers again, before its kubelet has reported the new address.
+        let unreported =
+            caller.may_be_restart && !overlaps && (self.pod.is_none() || caller.last - caller.first < FACT_LAG);
+        let foreign_agent = caller.foreign_agent && !unreported;
+        if self.token.home.confirmed && caller.acted && !on_a_node && (foreign_agent || overlaps) {
             return Some(Standing::Thief);
         }
         let account = self.token.credential() == Credential::Account;
@@ -210,7 +233,7 @@ impl Call<'_> {
         };
         let lasts = contradicted && caller.last - caller.first >= FACT_LAG && self.addresses_are_true();
         // With no credential ids, two addresses at once are just two replicas.
-        (caller.foreign_agent || lasts || (overlaps && !account)).then_some(Standing::Stranger)
+        (foreign_agent || lasts || (overlaps && !account)).then_some(Standing::Stranger)
     }
 
     fn adopt(&mut self, index: usize, address: IpAddr) {

@@ -69,7 +69,7 @@ impl Integrity {
                 self.probed.len()
             );
             (Training::BaselinePoisoned, Kind::BaselinePoisoned, reason)
-        } else if after.anomalous && !after.change_expected {
+        } else if after.novel && !after.change_expected {
             self.shifted = self.shifted.saturating_add(1);
             if self.shifted_at == 0 {
                 self.shifted_at = after.events;

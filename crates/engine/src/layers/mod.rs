@@ -148,6 +148,8 @@ pub(crate) struct Aftermath {
     pub events: u64,
     pub age: Span,
     pub anomalous: bool,
+    /// What made it so was the owner doing something new.
+    pub novel: bool,
     /// The caller is the owner and under no charge.
     pub teaches: bool,
     pub under_charge: bool,

@@ -1,6 +1,6 @@
 //! What is theft of a token, and what only looks like it.
 
-use nhiguard_engine::time::{DAY, HOUR};
+use nhiguard_engine::time::{DAY, HOUR, SECOND};
 use nhiguard_engine::{Decision, Event, Kind};
 
 use crate::world::{World, doing, from, outsider, owner};
@@ -25,8 +25,22 @@ fn a_perfect_replay_from_elsewhere_is_blocked_while_the_owner_goes_on() {
 #[test]
 fn another_program_from_elsewhere_is_blocked_even_if_the_owner_is_silent() {
     let mut world = World::with_habit("", owner());
-    world.repeat(2, &[Event { agent: "kubectl/v1.34", ..from("10.1.9.9", owner()) }]);
+    world.repeat(2, &[Event { agent: "kubectl/v1.34", ..from("192.168.9.9", owner()) }]);
     assert_eq!(world.worst(), AWAY);
+}
+
+#[test]
+fn a_restarted_pod_is_not_its_own_thief() {
+    let mut world = World::with_habit("", owner());
+    let (stopped, moved) = (world.now, from("10.1.0.77", owner()));
+    world.wait(20 * SECOND);
+    world.repeat(4, &[Event { agent: "kubectl/v1.34", ..moved }]);
+    world.tell_of_pod(moved);
+    world.repeat(2, &[moved]);
+    // Its last calls from the old address, from an API server whose log is behind.
+    world.now = stopped;
+    world.repeat(4, &[owner()]);
+    assert_eq!(world.worst(), None);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use nhiguard_engine::spec::Response;
 use nhiguard_engine::time::{DAY, MINUTE};
 use nhiguard_engine::{Decision, Event, MAX_BLOCKED, Withheld};
 
-use crate::world::{USER, World, from, outsider, owner};
+use crate::world::{USER, World, doing, from, outsider, owner};
 
 const REVOKING: &str = "{maxResponse: Revoke, defaults: [{spec: {response: Revoke}}]}";
 
@@ -115,4 +115,29 @@ fn stored_state_carries_on_exactly_where_it_stopped() {
     world.pillage(owner());
     restored.pillage(owner());
     assert_eq!((restored.decision(), &restored.findings), (Decision::Block, &world.findings));
+}
+
+#[test]
+fn a_block_from_an_old_log_is_enforced_once_the_theft_goes_on_in_the_present() {
+    let mut world = World::with_habit(REVOKING, owner());
+    world.engine.set_horizon(world.now + MINUTE);
+    world.repeat(3, &[from("10.1.9.9", owner()), owner()]);
+    world.repeat(50, &[owner()]);
+    assert_eq!(action(&world), (Some(Response::Annotate), Some(Withheld::OldLog)));
+    world.call(from("10.1.9.9", owner()));
+    assert_eq!(action(&world), (Some(Response::Revoke), None));
+}
+
+#[test]
+fn a_legacy_token_ends_with_its_secret_and_is_blocked_anew_if_it_comes_back() {
+    let legacy = Event { credential_id: "", legacy_secret: "old", ..outsider() };
+    let mut world = World::with_habit("", legacy);
+    world.pillage(legacy);
+    let first = world.view().suspects.remove(0);
+    world.call(Event { user: "admin", ..doing("delete secrets shop old", Event::default()) });
+    world.wait(2 * MINUTE);
+    assert_eq!(world.view().decision, Decision::Alert);
+    world.call(legacy);
+    let again = world.view().suspects.remove(0);
+    assert!(again.decision == Decision::Block && again.finding != first.finding);
 }

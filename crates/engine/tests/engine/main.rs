@@ -3,4 +3,6 @@
 mod behaviour;
 mod credentials;
 mod enforcement;
+mod layers;
+mod rules;
 mod world;

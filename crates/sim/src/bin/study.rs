@@ -168,7 +168,7 @@ fn fleets() -> Result<(), String> {
             count(Decision::Block),
             count(Decision::Alert)
         );
-        findings.iter().take(20).for_each(|finding| {
+        findings.iter().take(8).for_each(|finding| {
             eprintln!("  {} {} {:?} {}", finding.time, finding.identities[0], finding.kind, finding.reasons[0])
         });
     }

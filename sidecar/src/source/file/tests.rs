@@ -136,3 +136,12 @@ fn an_oversize_line_keeps_its_metadata_and_its_place() {
     log.write(2..3);
     log.expect(2..3);
 }
+
+#[test]
+fn a_file_that_lost_its_end_in_a_crash_is_not_counted_twice() {
+    let mut log = Log::new();
+    log.write(0..6);
+    log.expect(0..6);
+    fs::write(&log.follower.live, lines(0..4) + &lines(6..9)).unwrap();
+    log.expect(6..9);
+}

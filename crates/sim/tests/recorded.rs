@@ -1,0 +1,83 @@
+//! The engine on the labelled recording, which is not part of this repository.
+
+use std::path::Path;
+
+use nhiguard_engine::{Class, Config, Decision, Kind};
+use nhiguard_sim::study::{Recording, Rewrite, stretched};
+
+fn recording() -> Option<Recording> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/dev");
+    if !folder.exists() {
+        eprintln!("skipped: the labelled corpus is not at {}", folder.display());
+        return None;
+    }
+    Some(Recording::read(&folder).expect("a readable corpus"))
+}
+
+#[test]
+fn every_episode_is_found_and_no_innocent_is_blocked() {
+    let Some(recording) = recording() else { return };
+    let run = recording.run(&recording.events, Config::default(), true, false);
+    let grade = recording.labels.grade(&run.findings);
+    let mut easy = recording.labels.episodes.iter().zip(&grade.episodes).filter(|(episode, _)| episode.grade == "easy");
+    assert!(easy.all(|(_, outcome)| matches!(outcome, Some((Decision::Block, _)))), "{grade:?}");
+    assert!(grade.detected() == 18 && grade.blocked() >= 13 && run.findings.len() <= 45, "{grade:?}");
+    assert!(grade.falsely_blocked.is_empty() && grade.falsely_alerted.len() <= 1, "{grade:?}");
+
+    let coordinated =
+        &recording.labels.episodes.iter().find(|episode| episode.kind == "coordinated").unwrap().identities;
+    let about: Vec<_> = run
+        .findings
+        .iter()
+        .filter(|finding| finding.identities.iter().any(|user| coordinated.contains(user)))
+        .collect();
+    assert!(
+        matches!(about[..], [one] if one.kind == Kind::CoordinatedCampaign && one.identities.len() == 3),
+        "{about:#?}"
+    );
+
+    let pace = |user: &str| run.engine.view(user, run.engine.clock()).pace;
+    let principals = &recording.labels.principals;
+    assert!(principals.iter().filter(|(user, _)| user.contains('@')).all(|(user, &class)| pace(user) == Some(class)));
+    let misused = |user: &String| recording.labels.episodes.iter().any(|episode| episode.identities.contains(user));
+    assert!(
+        principals
+            .keys()
+            .filter(|user| user.starts_with("system:") && !misused(user) && pace(user) == Some(Class::Human))
+            .count()
+            <= 2
+    );
+
+    assert_eq!(
+        recording.run(&recording.events, Config::default(), true, true).findings,
+        run.findings,
+        "when a model is fitted changes nothing"
+    );
+}
+
+#[test]
+fn no_innocent_is_blocked_however_the_cluster_writes_its_log() {
+    for rewrite in Rewrite::ALL {
+        let Some(mut recording) = recording() else { return };
+        rewrite.apply(&mut recording);
+        for with_objects in [true, false] {
+            let grade = recording
+                .labels
+                .grade(&recording.run(&recording.events, Config::default(), with_objects, false).findings);
+            assert!(grade.falsely_blocked.is_empty() && grade.detected() >= 14, "{rewrite:?}: {grade:?}");
+        }
+    }
+}
+
+#[test]
+fn slow_episodes_are_found_at_one_call_in_fifteen_minutes() {
+    let Some(recording) = recording() else { return };
+    for kind in ["slow_creep", "new_object_names"] {
+        let (events, labels) = stretched(&recording, kind).unwrap();
+        assert_eq!(
+            labels.grade(&recording.run(&events, Config::default(), true, false).findings).detected(),
+            1,
+            "{kind}"
+        );
+    }
+}
