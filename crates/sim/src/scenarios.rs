@@ -98,7 +98,11 @@ impl Scenario {
             Self::Coordinated => coordinated(&mut log, &pod),
             Self::Poison => poison(&mut log, &pod),
             Self::Evasion => evasion(&mut log, &pod),
-            Self::Orphan => wander(&mut log, &pod, day(171), 60, 10 * MINUTE, &ELSEWHERE[1..4], &[HOME]),
+            Self::Orphan => {
+                // With nobody else in it, the silence would be a gap in the log.
+                neighbour(&mut log);
+                wander(&mut log, &pod, day(171), 60, 10 * MINUTE, &ELSEWHERE[1..4], &[HOME]);
+            }
         }
         log.sort();
         log
@@ -143,6 +147,13 @@ fn wander(
     }
 }
 
+fn neighbour(log: &mut Log) -> Rc<Pod> {
+    log.account(HOME, "reminder", "Persistent");
+    let pod = log.pod(HOME, "reminder", 0, START);
+    habit(log, &pod, 0, DAYS);
+    pod
+}
+
 /// On day 91 a copy of the token starts reading a few Secrets, with the owner's user agent.
 fn rogue(log: &mut Log, pod: &Rc<Pod>) {
     let thief = Rc::new(Pod { address: [10, 200, 0, 9].into(), ..(**pod).clone() });
@@ -183,9 +194,7 @@ fn pipelines(log: &mut Log) {
 
 /// Two accounts each read the same few objects of another team, too few for an ALERT of their own.
 fn coordinated(log: &mut Log, first: &Rc<Pod>) {
-    log.account(HOME, "reminder", "Persistent");
-    let second = log.pod(HOME, "reminder", 0, START);
-    habit(log, &second, 0, DAYS);
+    let second = neighbour(log);
     for pod in [first, &second] {
         let mut time = day(120) + 9 * HOUR;
         for name in ["payroll-routes", "payroll-accounts", "payroll-limits"] {

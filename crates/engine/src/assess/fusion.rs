@@ -3,11 +3,13 @@
 use super::Call;
 use crate::evidence::{Force, Note, Piece};
 use crate::finding::Kind;
-use crate::layers::pace::SHORTEST;
+use crate::layers::pace::{SHORTEST, Steps};
 use crate::layers::{Layer, Ratios};
 use crate::text;
+use crate::time::{MINUTE, Span};
 
 const HUMAN_PACE: f32 = 3.0;
+const ONE_SITTING: Span = 10 * MINUTE;
 const SURELY_HUMAN: f32 = 0.9;
 
 impl Call<'_> {
@@ -61,6 +63,9 @@ impl Call<'_> {
             return;
         };
         let (steps, last, looked) = &mut evidence.pace;
+        if now - *last > ONE_SITTING {
+            *steps = Steps::default();
+        }
         steps.push(self.sight.step.after(now - std::mem::replace(last, now)));
         // The first step has no gap, and one look at ten steps and one at twenty are enough.
         if steps.count() != (usize::from(*looked) + 1) * SHORTEST || *looked >= 2 {

@@ -199,7 +199,12 @@ impl Call<'_> {
         caller.standing = standing;
         match standing {
             Standing::Owner => caller.unweighed = 0,
-            Standing::Unproven if caller.last - caller.first > MOVED_AFTER => self.adopt(index, address),
+            // If the cluster knows the pod, it will say so when the pod moves.
+            Standing::Unproven
+                if self.pod.is_none() && caller.last - caller.first > MOVED_AFTER.max(self.record.dormant_after()) =>
+            {
+                self.adopt(index, address)
+            }
             Standing::Unproven => {}
             Standing::Stranger | Standing::Thief => self.weigh_address(index, address),
         }

@@ -20,7 +20,7 @@ const HORIZONS: [Span; 3] = [HOUR, DAY, 7 * DAY];
 /// Evasion needs a varied past of this many windows, and then this many in a row that do not vary.
 const VARIED_PAST: u32 = 30;
 const STEADY_RUN: u32 = 12;
-/// Drift is this many fortnights, each more varied than the one two before, and by this many bits in all.
+/// Drift is this many fortnights, more varied from month to month, and by this many bits in all.
 const PERIODS: usize = 7;
 const PERIOD: Span = 14 * DAY;
 const DRIFT: f32 = 0.5;
@@ -182,9 +182,9 @@ impl Entropy {
             self.period = (now, 0.0, 0);
         }
         self.period = (now, self.period.1 + self.latest[1], self.period.2 + 1);
-        let rises = self.periods.len() == PERIODS && self.periods.windows(3).all(|three| three[2] > three[0] + 0.02);
-        if let [first, .., last] = self.periods[..]
-            && rises
+        // One step up is a change of habit. Drift keeps going.
+        if let [first, _, early, _, late, _, last] = self.periods[..]
+            && [early - first, late - early, last - late].iter().all(|&rise| rise > DRIFT / 10.0)
             && last - first >= DRIFT
         {
             let reason = format!(
