@@ -167,13 +167,15 @@ spec:
               optIn:
                 description: |-
                   Responses that are withheld unless listed: WholeAccount acts on a credential that the account's rightful
-                  users share, and AnyPod evicts a running pod that no ReplicaSet or DaemonSet would replace.
+                  users share, AnyPod evicts a running pod that no ReplicaSet or DaemonSet would replace, and Isolate cuts a
+                  pod off the network in place of evicting it.
                 items:
                   enum:
                   - WholeAccount
                   - AnyPod
+                  - Isolate
                   type: string
-                maxItems: 2
+                maxItems: 3
                 nullable: true
                 type: array
               overrides:
@@ -298,7 +300,9 @@ spec:
                 - lastSeen
                 type: object
               conditions:
-                description: "Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced."
+                description: |-
+                  Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced.
+                  Watched: audit events are arriving.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -464,6 +468,7 @@ spec:
                       enum:
                       - WholeAccount
                       - AnyPod
+                      - Isolate
                       type: string
                     type: array
                   origins:

@@ -11,6 +11,8 @@ for program in "$@"; do
     kube-* | kubelet) packages+=(kubernetes-server=1.34.3) ;;
     kubectl) packages+=(kubernetes-client=1.34.3) ;;
     etcd | etcdctl) packages+=(etcd=3.4.16) ;;
+    helm) packages+=(kubernetes-helm=4.2.0) ;;
+    promtool) packages+=(prometheus) ;;
     cargo-deny) packages+=(cargo-deny=0.19.0) ;;
     *) packages+=("$program") ;;
   esac

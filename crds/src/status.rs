@@ -46,6 +46,7 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detection: Option<Detection>,
     /// Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced.
+    /// Watched: audit events are arriving.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

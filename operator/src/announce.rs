@@ -1,6 +1,5 @@
-//! Tells of each finding: a JSON line on standard output, and an Event on the account's profile.
+//! Tells of each finding in an Event on the account's profile.
 
-use std::io::Write;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -24,9 +23,6 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared) {
     loop {
         shared.to_announce.notified().await;
         let findings = std::mem::take(&mut shared.lock().unannounced);
-        for line in findings.iter().filter_map(|finding| serde_json::to_string(finding).ok()) {
-            _ = writeln!(std::io::stdout(), "{line}");
-        }
         let subjects = findings.iter().flat_map(|finding| finding.identities.iter().map(move |user| (finding, user)));
         for (finding, user) in subjects.take(MAX_EVENTS_AT_ONCE) {
             let uid = shared.lock().accounts.get(user).and_then(|account| Some(account.profile.as_ref()?.uid.clone()));

@@ -1,15 +1,18 @@
-//! Makes the CA once, publishes its public half, and renews the two serving certificates early.
+//! Makes the CA and the webhook token once, publishes the CA's public half, and renews the two serving certificates early.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
 use nhiguard_engine::hash;
 use nhiguard_runtime::health::Health;
-use nhiguard_runtime::objects::{self, CA, CA_KEY, OPERATOR_SERVICE, OPERATOR_TLS, SIDECAR_SERVICE, SIDECAR_TLS};
+use nhiguard_runtime::objects::{
+    self, ADMISSION, CA, CA_KEY, OPERATOR_SERVICE, OPERATOR_TLS, SIDECAR_SERVICE, SIDECAR_TLS, WEBHOOK_TOKEN,
+};
 use nhiguard_runtime::tls::field;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -20,7 +23,7 @@ use crate::Options;
 /// API servers pin the CA in files that only an administrator can change, so it outlasts the cluster.
 const CA_LIFETIME: Duration = Duration::from_secs(30 * 365 * 86_400);
 const BACKDATED: Duration = Duration::from_secs(3600);
-const CHECK_EVERY: Duration = Duration::from_secs(30);
+const CHECK_EVERY: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 const PART: &str = "issuing certificates";
 
@@ -30,7 +33,6 @@ const RENEW_AT: &str = "nhiguard.io/renew-at";
 
 pub(crate) struct Plan {
     namespace: String,
-    sidecar_names: Vec<String>,
     lifetime: Option<Duration>,
 }
 
@@ -46,19 +48,12 @@ enum Error {
 
 impl Plan {
     pub fn new(options: &Options) -> Self {
-        Self {
-            namespace: options.config.namespace.clone(),
-            sidecar_names: options.sidecar_names.clone(),
-            lifetime: options.certificate_lifetime,
-        }
+        Self { namespace: options.config.namespace.clone(), lifetime: options.certificate_lifetime }
     }
 
-    fn names(&self, service: &str, more: &[String]) -> Vec<String> {
+    fn names(&self, service: &str) -> Vec<String> {
         let host = format!("{service}.{}.svc", self.namespace);
-        [format!("{host}.cluster.local"), host, "localhost".to_owned(), "127.0.0.1".to_owned()]
-            .into_iter()
-            .chain(more.iter().cloned())
-            .collect()
+        [format!("{host}.cluster.local"), host, "localhost".to_owned(), "127.0.0.1".to_owned()].into()
     }
 }
 
@@ -81,6 +76,15 @@ pub(crate) async fn maintain(client: kube::Client, plan: Plan, health: Health) {
 async fn renew(client: &kube::Client, plan: &Plan) -> Result<(), Error> {
     let secrets: Api<Secret> = Api::namespaced(client.clone(), &plan.namespace);
     let text = |secret: &Secret, key| String::from_utf8_lossy(field(secret, key)).into_owned();
+    if secrets.get_opt(WEBHOOK_TOKEN).await?.is_none() {
+        let token: String = rand::random::<[u8; 32]>().iter().map(|byte| format!("{byte:02x}")).collect();
+        let secret = Secret {
+            metadata: objects::metadata(WEBHOOK_TOKEN),
+            string_data: Some([("token".to_owned(), token)].into()),
+            ..Secret::default()
+        };
+        secrets.create(&PostParams::default(), &secret).await?;
+    }
     let Some(lifetime) = plan.lifetime else {
         let public =
             secrets.get_opt(OPERATOR_TLS).await?.map(|secret| text(&secret, CA_KEY)).filter(|pem| !pem.is_empty());
@@ -93,10 +97,7 @@ async fn renew(client: &kube::Client, plan: &Plan) -> Result<(), Error> {
     let public = text(&ca, "tls.crt");
     publish(client, plan, public.clone()).await?;
 
-    for (name, hosts) in [
-        (OPERATOR_TLS, plan.names(OPERATOR_SERVICE, &[])),
-        (SIDECAR_TLS, plan.names(SIDECAR_SERVICE, &plan.sidecar_names)),
-    ] {
+    for (name, hosts) in [(OPERATOR_TLS, plan.names(OPERATOR_SERVICE)), (SIDECAR_TLS, plan.names(SIDECAR_SERVICE))] {
         let issued_for = format!("{:016x}", hosts.iter().fold(hash::key(lifetime.as_secs(), &public), hash::key));
         let notes = secrets.get_opt(name).await?.and_then(|secret| secret.metadata.annotations).unwrap_or_default();
         let renew_at = notes.get(RENEW_AT).and_then(|at| at.parse::<jiff::Timestamp>().ok());
@@ -120,6 +121,14 @@ async fn renew(client: &kube::Client, plan: &Plan) -> Result<(), Error> {
 
 async fn publish(client: &kube::Client, plan: &Plan, public: String) -> Result<(), Error> {
     let maps: Api<ConfigMap> = Api::namespaced(client.clone(), &plan.namespace);
+    // Helm owns this object. If we made it again, it would outlive an uninstall.
+    let (configurations, bundle) =
+        (Api::<ValidatingWebhookConfiguration>::all(client.clone()), ByteString(public.clone().into()));
+    let webhooks = configurations.get_opt(ADMISSION.0).await?.and_then(|configuration| configuration.webhooks);
+    if webhooks.into_iter().flatten().any(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(&bundle)) {
+        let patch = serde_json::json!({"webhooks": [{"name": ADMISSION.1, "clientConfig": {"caBundle": bundle}}]});
+        configurations.patch(ADMISSION.0, &PatchParams::default(), &Patch::Strategic(patch)).await?;
+    }
     let data = Some([(CA_KEY.to_owned(), public)].into());
     if maps.get_opt(CA).await?.is_none_or(|map| map.data != data) {
         let map = ConfigMap { metadata: objects::metadata(CA), data, ..ConfigMap::default() };

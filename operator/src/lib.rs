@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cluster (watches) ─┐                 ┌─ reconcile (profiles, status)
-//!                    ├─ State(engine) ─┼─ announce (Events, JSON lines)
+//!                    ├─ State(engine) ─┼─ announce (Events), notify
 //! score (gRPC) ──────┘                 └─ checkpoint ─ store
 //! ```
 
@@ -10,7 +10,9 @@ mod announce;
 mod certificates;
 mod checkpoint;
 mod cluster;
+mod notify;
 mod reconcile;
+mod report;
 mod score;
 mod state;
 mod status;
@@ -37,8 +39,6 @@ pub struct Options {
     pub data: PathBuf,
     pub listen: SocketAddr,
     pub health_listen: SocketAddr,
-    /// More names and addresses for the sidecars' certificate.
-    pub sidecar_names: Vec<String>,
     /// How long a serving certificate lasts, or none if something else issues them.
     pub certificate_lifetime: Option<Duration>,
 }
@@ -85,7 +85,9 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     tokio::select! {
         served = serve => served?,
         () = reconcile::run(client.clone(), &shared, &health) => {}
-        () = announce::run(client, &shared) => {}
+        () = announce::run(client.clone(), &shared) => {}
+        () = notify::run(&shared, &health) => {}
+        () = report::run(client.clone(), &shared, &health) => {}
         () = checkpoints.run() => {}
         signal = nhiguard_runtime::terminated() => signal?,
     }

@@ -103,7 +103,7 @@ impl State {
         }
         let view = self.engine.view(user, now);
         account.outcomes.retain(|finding, _| view.suspects.iter().any(|suspect| &suspect.finding == finding));
-        let status = Box::new(status::build(view, account, profile, now));
+        let status = Box::new(status::build(view, account, profile, self.intake, now));
         let need = status::need(profile.status.as_ref(), &status, now - account.written_at);
         Some((Work::Write { uid: profile.uid.clone(), status }, need))
     }
@@ -143,6 +143,7 @@ async fn attempt(client: &kube::Client, shared: &Shared, health: &Health, user: 
     user
 }
 
+#[tracing::instrument(name = "write_profile", skip(profiles, work))]
 async fn perform(profiles: Api<DeserializeGuard<NHIProfile>>, name: &str, work: &Work) -> kube::Result<()> {
     match work {
         Work::Create => {

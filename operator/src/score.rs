@@ -10,7 +10,7 @@ use nhiguard_proto::feed_request::Message;
 use nhiguard_proto::score_server::{Score, ScoreServer};
 use nhiguard_proto::{Delivery, FeedRequest, FeedResponse, MAX_MESSAGE, ReportRequest, ReportResponse};
 use nhiguard_runtime::auth::Authenticator;
-use nhiguard_runtime::now;
+use nhiguard_runtime::{counter, now};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::MetadataMap;
@@ -22,6 +22,10 @@ use crate::state::{Shared, State};
 const CURRENT_FOR: Span = 15 * MINUTE;
 /// An event from further in the future has a wrong clock, and must not move time for everyone.
 const CLOCK_SKEW: Span = 2 * MINUTE;
+
+counter!(EVENTS, "nhiguard_events", "Audit events received");
+counter!(SKIPPED, "nhiguard_records_skipped", "Audit records that could not be read");
+counter!(GAPS, "nhiguard_gaps", "Places where audit records are known to be missing");
 
 pub(crate) struct Service {
     authenticator: Authenticator,
@@ -111,6 +115,7 @@ async fn take(
 }
 
 impl State {
+    #[tracing::instrument(skip_all, fields(events = delivery.events.len()))]
     fn ingest(&mut self, name: &str, stream: u64, delivery: Delivery) -> Result<(), Status> {
         let source = self.sources.get_mut(name).filter(|source| source.stream == stream);
         let source = source.ok_or_else(|| {
@@ -120,6 +125,9 @@ impl State {
         self.engine.set_horizon(self.installed.max(now + -CURRENT_FOR));
         for event in &delivery.events {
             let mut event = Event::from(event);
+            if self.repeats.is_repeat(&event) {
+                continue;
+            }
             if event.time - now > CLOCK_SKEW {
                 event.time = now;
             }
@@ -127,6 +135,9 @@ impl State {
             source.coverage.note(&event);
             (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);
         }
+        EVENTS.add(delivery.events.len() as u64, &[]);
+        SKIPPED.add(delivery.skipped, &[]);
+        GAPS.add(delivery.gaps, &[]);
         if !delivery.position.is_empty() {
             source.position = delivery.position;
         }

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use indexmap::{IndexMap, IndexSet};
-use nhiguard_audit::Coverage;
 use nhiguard_crds::{Outcome, Status};
 use nhiguard_engine::layers::Fit;
 use nhiguard_engine::spec::{Declared, Override};
-use nhiguard_engine::{Config, Engine, Finding, Time};
-use serde::{Deserialize, Serialize};
+use nhiguard_engine::{Config, Engine, Finding, Repeats, Time};
+use nhiguard_runtime::report::{Intake, Source};
 use tokio::sync::{Notify, watch};
+
+use crate::notify::Outbox;
 
 pub(crate) struct Shared {
     pub config: Arc<Config>,
@@ -20,6 +21,7 @@ pub(crate) struct Shared {
     /// There are findings to announce, and to store.
     pub to_announce: Notify,
     pub to_store: Notify,
+    pub to_send: watch::Sender<()>,
     pub to_fit: mpsc::Sender<(String, Fit)>,
     /// The position of each source, as last stored.
     pub stored: watch::Sender<BTreeMap<String, Vec<u8>>>,
@@ -32,6 +34,9 @@ pub(crate) struct State {
     pub sources: BTreeMap<String, Source>,
     /// Accounts whose status may have changed in a way that enforcement depends on.
     pub urgent: IndexSet<String>,
+    pub repeats: Repeats,
+    pub intake: Intake,
+    pub outbox: Outbox,
     pub unannounced: Vec<Finding>,
     pub unstored: Vec<Finding>,
     /// Models that have been fitted, and not yet stored.
@@ -70,25 +75,6 @@ pub(crate) struct Profile {
     pub status: Option<Status>,
 }
 
-/// One stream of audit records.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct Source {
-    pub position: Vec<u8>,
-    pub records: u64,
-    pub partial: u64,
-    pub skipped: u64,
-    pub gaps: u64,
-    pub coverage: Coverage,
-    /// The latest event, and when it arrived.
-    pub last_event: Time,
-    pub last_arrival: Time,
-    pub fault: String,
-    /// Counts the streams opened for it. Only the latest may feed it.
-    #[serde(skip)]
-    pub stream: u64,
-}
-
 impl Shared {
     pub fn new(config: Arc<Config>, to_fit: mpsc::Sender<(String, Fit)>) -> Self {
         let state = State {
@@ -96,6 +82,9 @@ impl Shared {
             accounts: IndexMap::new(),
             sources: BTreeMap::new(),
             urgent: IndexSet::new(),
+            repeats: Repeats::default(),
+            intake: Intake::Starting,
+            outbox: Outbox::default(),
             unannounced: Vec::new(),
             unstored: Vec::new(),
             fitted: Vec::new(),
@@ -104,8 +93,8 @@ impl Shared {
             installed: Time(0),
             loaded: false,
         };
-        let (urgent, to_announce, to_store, stored) = Default::default();
-        Self { config, state: Mutex::new(state), urgent, to_announce, to_store, to_fit, stored }
+        let (urgent, to_announce, to_store, to_send, stored) = Default::default();
+        Self { config, state: Mutex::new(state), urgent, to_announce, to_store, to_send, to_fit, stored }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
@@ -124,6 +113,8 @@ impl Shared {
                 state.urgent.shift_remove(user);
                 state.urgent.insert(user.clone());
             }
+            findings.iter().for_each(|finding| state.outbox.open(finding.clone()));
+            self.to_send.send_replace(());
             state.unstored.extend(findings.clone());
             state.unannounced.extend(findings);
             self.to_announce.notify_one();

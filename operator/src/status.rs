@@ -6,10 +6,12 @@ use nhiguard_engine::spec::Response;
 use nhiguard_engine::time::{HOUR, MINUTE, SECOND};
 use nhiguard_engine::{self as engine, Decision, Kind, MAX_BLOCKED, Time, View, rounded, text};
 
+use nhiguard_runtime::report::Intake;
+
 use crate::state::{Account, Profile};
 
-pub(crate) fn build(view: View, account: &Account, profile: &Profile, now: Time) -> Status {
-    let conditions = conditions(&view, account, profile, now);
+pub(crate) fn build(view: View, account: &Account, profile: &Profile, intake: Intake, now: Time) -> Status {
+    let conditions = conditions(&view, account, profile, intake, now);
     let View { settings, mut suspects, .. } = view;
     let reason = suspects.iter().find(|suspect| suspect.decision == view.decision).map(|suspect| match suspect.ended {
         Some(_) => format!("{} (token ended)", suspect.kind.title()),
@@ -135,7 +137,7 @@ pub(crate) fn blocks(status: &Status, now: Time) -> impl Iterator<Item = engine:
     }))
 }
 
-fn conditions(view: &View, account: &Account, profile: &Profile, now: Time) -> Vec<Condition> {
+fn conditions(view: &View, account: &Account, profile: &Profile, intake: Intake, now: Time) -> Vec<Condition> {
     let ready = match (&profile.malformed, view.settings.problems.is_empty(), &account.uid) {
         (Some(why), ..) => {
             (false, "Malformed", format!("the last readable spec is in force: {}", text::printable(why, 300)))
@@ -165,7 +167,16 @@ fn conditions(view: &View, account: &Account, profile: &Profile, now: Time) -> V
             observed_generation: Some(profile.generation),
         }
     };
-    [("Ready", ready), ("BaselineMature", mature)].map(condition).into()
+    let watched = match intake {
+        Intake::Starting | Intake::Flowing => (true, "Arriving", "audit events are being scored".to_owned()),
+        Intake::NothingArriving => {
+            (false, "NothingArriving", "no audit event is arriving: run `nhiguard doctor`".to_owned())
+        }
+        Intake::NothingParsed => {
+            (false, "NothingParsed", "what arrives is not an audit log: run `nhiguard doctor`".to_owned())
+        }
+    };
+    [("Ready", ready), ("BaselineMature", mature), ("Watched", watched)].map(condition).into()
 }
 
 /// How soon a new status must replace the old.

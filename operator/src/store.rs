@@ -75,6 +75,7 @@ pub(crate) struct Changes {
     findings: Vec<Finding>,
     surroundings: Vec<u8>,
     sources: Vec<u8>,
+    outbox: Option<Vec<u8>>,
     positions: BTreeMap<String, Vec<u8>>,
     moved: bool,
 }
@@ -92,6 +93,9 @@ impl Changes {
             self.identities.insert(user.to_owned(), Some(postcard::to_stdvec(identity)?));
         }
         self.findings.append(&mut state.unstored);
+        if state.outbox.take_changed() {
+            self.outbox = Some(serde_json::to_vec(&state.outbox)?);
+        }
         let sources = serde_json::to_vec(&state.sources)?;
         self.moved |= sources != self.sources;
         if !self.is_empty() {
@@ -104,7 +108,11 @@ impl Changes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.identities.is_empty() && self.models.is_empty() && self.findings.is_empty() && !self.moved
+        self.identities.is_empty()
+            && self.models.is_empty()
+            && self.findings.is_empty()
+            && self.outbox.is_none()
+            && !self.moved
     }
 
     /// Starts afresh after a write. Returns the positions that it stored.
@@ -143,6 +151,9 @@ impl Store {
             if let Some(sources) = meta.get("sources")? {
                 state.sources = serde_json::from_slice(sources.value())?;
             }
+            if let Some(outbox) = meta.get("outbox")? {
+                state.outbox = serde_json::from_slice(outbox.value())?;
+            }
             if let Some(surroundings) = meta.get("surroundings")? {
                 state.engine.restore_surroundings(postcard::from_bytes(surroundings.value())?);
             }
@@ -168,6 +179,9 @@ impl Store {
                 let mut meta = transaction.open_table(META)?;
                 meta.insert("sources", &changes.sources[..])?;
                 meta.insert("surroundings", &changes.surroundings[..])?;
+                if let Some(outbox) = &changes.outbox {
+                    meta.insert("outbox", &outbox[..])?;
+                }
                 for (table, entries) in [(IDENTITIES, &changes.identities), (MODELS, &changes.models)] {
                     let mut table = transaction.open_table(table)?;
                     for (user, value) in entries {

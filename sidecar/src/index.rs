@@ -36,7 +36,7 @@ pub(crate) struct Standing {
     pub decision: Decision,
     pub learning: bool,
     pub rogue: bool,
-    pub evict_any_pod: bool,
+    pub opt_in: Vec<OptIn>,
     pub suspects: Vec<Suspect>,
     pub overflow: Option<Box<Overflow>>,
 }
@@ -64,6 +64,10 @@ impl Index {
         let (for_profiles, for_pause) = (index.clone(), index.clone());
         watch::spawn(Api::all(client.clone()), None, health, move |change| for_profiles.on_profile(change));
         watch::spawn(maps, Some(PAUSE), health, move |change| for_pause.on_pause(&change));
+        let observed = index.clone();
+        nhiguard_runtime::telemetry::gauge("nhiguard_paused", "1 while enforcement is paused", move || {
+            Some(observed.read().pause.paused.into())
+        });
         index
     }
 
@@ -147,7 +151,7 @@ impl Standing {
             decision: status.decision,
             learning: status.phase == Phase::Learning,
             rogue: status.settings.rogue,
-            evict_any_pod: status.settings.opt_in.contains(&OptIn::AnyPod),
+            opt_in: status.settings.opt_in,
             suspects: status.suspects,
             overflow: status.overflow.map(Box::new),
         })

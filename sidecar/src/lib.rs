@@ -1,7 +1,7 @@
 //! The sidecar: it sees and it acts, and the operator decides in between.
 //!
 //! ```text
-//! source ─ feed ─▶ operator ─▶ NHIProfile.status ─▶ index ─┬─ trust (gRPC)
+//! source ─ feed ─▶ operator ─▶ NHIProfile.status ─▶ index ─┬─ trust (gRPC), webhooks
 //!                                                          └─ respond (while it holds the Lease)
 //! ```
 
@@ -11,10 +11,12 @@ mod operator;
 mod respond;
 pub mod source;
 mod trust;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::Api;
 use nhiguard_engine::Config;
@@ -24,18 +26,24 @@ use tokio::net::TcpListener;
 
 use crate::index::Index;
 use crate::operator::Operator;
-use crate::source::Source;
+use crate::source::{Source, Spool};
+
+/// How long requests are still answered after SIGTERM, until callers have heard that we are going.
+const DRAIN: Duration = Duration::from_secs(3);
 
 pub struct Options {
     pub config: Config,
     /// Tells this sidecar from the others, in the Lease.
     pub name: String,
     pub sources: Vec<Arc<dyn Source>>,
-    /// The operator's `Score` service, as `host:port`.
-    pub operator: String,
+    /// The operator's `Score` service, as `host:port`, if not at the address of its Service.
+    pub operator: Option<String>,
+    /// Where the audit webhook keeps what it has acknowledged, if it is on.
+    pub spool: Option<Arc<Spool>>,
     /// A token of the sidecar's account for the audience `nhiguard`.
     pub token_file: PathBuf,
     pub listen: SocketAddr,
+    pub webhook_listen: SocketAddr,
     pub health_listen: SocketAddr,
 }
 
@@ -55,10 +63,12 @@ pub enum Error {
 pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     let listen = async |address| TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error));
     let (grpc, probes) = (listen(options.listen).await?, listen(options.health_listen).await?);
+    let https = listen(options.webhook_listen).await?;
     let (health, config) = (Health::default(), Arc::new(options.config));
     let certificate =
         tls::Certificate::follow(Api::namespaced(client.clone(), &config.namespace), objects::SIDECAR_TLS, &health);
     let index = Index::follow(&client, config.clone(), &health);
+    let webhooks = webhooks::routes(&client, &config.namespace, index.clone(), options.spool.clone(), &health);
     tokio::spawn(axum::serve(probes, health.routes()).into_future());
 
     let operator = Arc::new(Operator::new(&client, &config.namespace, options.operator, options.token_file));
@@ -67,19 +77,31 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
         () = health.started() => {}
         signal = nhiguard_runtime::terminated() => return Ok(signal?),
     }
-    for source in options.sources {
-        tokio::spawn(feed::run(source, operator.clone(), health.clone()));
+    let drains = options.spool.is_some();
+    let mut feeds = tokio::task::JoinSet::new();
+    for source in options.sources.into_iter().chain(options.spool.map(|spool| spool as Arc<dyn Source>)) {
+        feeds.spawn(feed::run(source, operator.clone(), health.clone()));
     }
     tracing::info!("ready: answering for trust on {}", options.listen);
 
     let lease = respond::Lease::new(&client, &config.namespace, options.name);
     let serve = trust::routes(client.clone(), index.clone()).await?.serve_with_incoming(certificate.accept(grpc));
+    let mut serve = std::pin::pin!(async {
+        tokio::select! {
+            served = serve => served.map_err(Error::Serve),
+            served = tls::serve(&certificate, https, webhooks) => served.map_err(|error| Error::Listen(options.webhook_listen, error)),
+        }
+    });
     tokio::select! {
-        served = serve => served?,
+        served = &mut serve => served?,
         () = lease.contend(&health) => {}
         () = respond::run(client, &config, &index, &lease, &operator, &health) => {}
         signal = nhiguard_runtime::terminated() => signal?,
     }
-    lease.release().await;
+    // A successor may already be reading the same file. Only our own spool is ours to drain.
+    if !drains {
+        feeds.abort_all();
+    }
+    _ = tokio::join!(lease.release(), tokio::time::timeout(DRAIN, serve));
     Ok(())
 }

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::Api;
 use nhiguard_proto::score_client::ScoreClient;
-use nhiguard_runtime::objects::{CA, CA_KEY, OPERATOR_SERVICE};
+use nhiguard_runtime::objects::{self, CA, CA_KEY, OPERATOR_SERVICE};
 use tonic::Request;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("cannot read ConfigMap {CA}")]
+    #[error("cannot look up the operator and its CA")]
     Ca(#[from] kube::Error),
     #[error("cannot read the token in {}", .0.display())]
     Token(PathBuf, #[source] std::io::Error),
@@ -32,15 +32,18 @@ impl From<tonic::Status> for Error {
 
 pub(crate) struct Operator {
     maps: Api<ConfigMap>,
-    address: String,
+    services: Api<Service>,
+    /// None for the address of its Service, which needs no cluster DNS.
+    address: Option<String>,
     server_name: String,
     token_file: PathBuf,
 }
 
 impl Operator {
-    pub fn new(client: &kube::Client, namespace: &str, address: String, token_file: PathBuf) -> Self {
+    pub fn new(client: &kube::Client, namespace: &str, address: Option<String>, token_file: PathBuf) -> Self {
         Self {
             maps: Api::namespaced(client.clone(), namespace),
+            services: Api::namespaced(client.clone(), namespace),
             address,
             server_name: format!("{OPERATOR_SERVICE}.{namespace}.svc"),
             token_file,
@@ -53,7 +56,11 @@ impl Operator {
             .ca_certificate(Certificate::from_pem(ca))
             .domain_name(&self.server_name)
             .timeout(Duration::from_secs(5));
-        let endpoint = Endpoint::from_shared(format!("https://{}", self.address))?
+        let address = match &self.address {
+            Some(address) => address.clone(),
+            None => objects::address_of(&self.services.get(OPERATOR_SERVICE).await?, "score").unwrap_or_default(),
+        };
+        let endpoint = Endpoint::from_shared(format!("https://{address}"))?
             .tls_config(tls)?
             .connect_timeout(Duration::from_secs(5))
             .http2_keep_alive_interval(Duration::from_secs(10));

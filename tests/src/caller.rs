@@ -1,6 +1,6 @@
 //! A client of the API server with a chosen address, token and user agent.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpSocket;
 use tokio::task::AbortHandle;
 use tokio_rustls::TlsConnector;
@@ -20,43 +20,54 @@ pub struct Caller {
     pub address: IpAddr,
     pub token: String,
     pub agent: &'static str,
-    port: u16,
+    server: SocketAddr,
     tls: TlsConnector,
 }
 
 impl Caller {
     pub fn new(cluster: &Cluster, address: IpAddr, token: String) -> anyhow::Result<Self> {
+        Self::of_server(cluster.server, &cluster.certificate, address, token)
+    }
+
+    pub fn of_server(server: SocketAddr, ca: &str, address: IpAddr, token: String) -> anyhow::Result<Self> {
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(cluster.certificate.as_bytes())?)?;
+        roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
         let config = rustls::ClientConfig::builder_with_provider(nhiguard_runtime::tls::provider().into())
             .with_safe_default_protocol_versions()?;
         let tls = Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into();
-        Ok(Self { address, token, agent: "shop-app/1.4.0", port: cluster.port, tls })
+        Ok(Self { address, token, agent: "shop-app/1.4.0", server, tls })
     }
 
     /// The same token, on another machine, with curl.
     pub fn stolen(&self) -> Self {
-        Self { address: Ipv4Addr::new(127, 66, 0, 6).into(), agent: "curl/8.5.0", ..self.clone() }
+        let address =
+            if self.server.ip().is_loopback() { Ipv4Addr::new(127, 66, 0, 6) } else { Ipv4Addr::new(192, 168, 66, 6) };
+        Self { address: address.into(), agent: "curl/8.5.0", ..self.clone() }
     }
 
     /// The HTTP status of a GET.
     pub async fn get(&self, path: &str) -> anyhow::Result<u16> {
+        Ok(self.send("GET", path, "", "").await?.0)
+    }
+
+    /// The HTTP status and the whole response. Each of `headers` ends in CRLF.
+    pub async fn send(&self, method: &str, path: &str, headers: &str, body: &str) -> anyhow::Result<(u16, String)> {
         let socket = TcpSocket::new_v4()?;
         socket.set_nodelay(true)?;
         socket.bind((self.address, 0).into())?;
-        let server = Ipv4Addr::LOCALHOST;
-        let mut stream = self
-            .tls
-            .connect(ServerName::from(IpAddr::from(server)), socket.connect((server, self.port).into()).await?)
-            .await?;
+        let server = self.server;
+        let mut stream = self.tls.connect(ServerName::from(server.ip()), socket.connect(server).await?).await?;
         let Self { token, agent, .. } = self;
         let request = format!(
-            "GET {path} HTTP/1.1\r\nHost: {server}\r\nAuthorization: Bearer {token}\r\nUser-Agent: {agent}\r\nConnection: close\r\n\r\n"
+            "{method} {path} HTTP/1.1\r\nHost: {server}\r\nAuthorization: Bearer {token}\r\nUser-Agent: {agent}\r\nConnection: close\r\n\
+             Content-Type: application/json\r\nContent-Length: {}\r\n{headers}\r\n{body}",
+            body.len()
         );
         stream.write_all(request.as_bytes()).await?;
-        let mut line = String::new();
-        BufReader::new(stream).read_line(&mut line).await?;
-        Ok(line.split(' ').nth(1).context("no status line")?.parse()?)
+        let mut response = String::new();
+        // Some servers close with no TLS farewell, which costs nothing once the response is in.
+        _ = stream.read_to_string(&mut response).await;
+        Ok((response.split(' ').nth(1).context("no status line")?.parse()?, response))
     }
 
     /// What the workload does for a living.

@@ -1,6 +1,7 @@
 //! The control plane.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,25 +14,24 @@ use tokio::task::AbortHandle;
 use crate::process::{Process, free_port, run, tool};
 use crate::{kubelet, until};
 
-/// The usual shape of a policy: bodies only where rules need them.
-const POLICY: &str = "
-apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules:
-- {level: Request, verbs: [create], resources: [{resources: [pods]}, {group: rbac.authorization.k8s.io}]}
-- {level: Metadata}
-";
+const POLICY: &str = include_str!("../../deploy/audit-policy.yaml");
+/// The fewer controllers, the quicker the start. No kubelet reports for the node, so its controller is left out.
+const CONTROLLERS: &str = "deployment,replicaset,daemonset,job,disruption,serviceaccount,serviceaccount-token,garbagecollector,namespace,clusterrole-aggregation";
+
+pub(crate) struct Shape {
+    pub address: &'static str,
+    pub audit_log: Option<&'static str>,
+}
 
 pub struct Cluster {
     pub client: kube::Client,
-    pub port: u16,
+    pub server: SocketAddr,
     pub etcd_url: String,
     /// The API server's certificate, which is its own issuer.
     pub certificate: String,
     pub api_server: Process,
     /// The rest, stopped in this order.
-    processes: Vec<Process>,
+    pub(crate) processes: Vec<Process>,
     kubelet: Option<AbortHandle>,
     folder: TempDir,
 }
@@ -40,34 +40,45 @@ impl Cluster {
     /// The whole control plane, with one node.
     pub async fn start() -> anyhow::Result<Self> {
         let mut cluster = Self::start_api_server().await?;
-        let mut manager = tool("kube-controller-manager");
-        manager.args(["--leader-elect=false", "--secure-port=0", "--use-service-account-credentials"]).args([
-            // No kubelet reports for the node, and the fewer controllers the quicker the start.
-            "--controllers=deployment,replicaset,daemonset,job,disruption,serviceaccount,serviceaccount-token,garbagecollector,namespace,clusterrole-aggregation".to_owned(),
-            format!("--kubeconfig={}", cluster.kubeconfig("manager", &cluster.token_of("manager")?)?.display()),
-            format!("--service-account-private-key-file={}", cluster.path("accounts.key").display()),
-            format!("--flex-volume-plugin-dir={}", cluster.path("flex").display()),
-        ]);
-        cluster.processes.insert(0, Process::start(manager, cluster.folder(), "controller-manager")?);
+        cluster.start_controllers(CONTROLLERS)?;
         cluster.kubelet = Some(kubelet::start(&cluster).await?);
         Ok(cluster)
     }
 
+    pub(crate) fn start_controllers(&mut self, controllers: &str) -> anyhow::Result<()> {
+        let mut manager = tool("kube-controller-manager");
+        manager.args(["--leader-elect=false", "--secure-port=0", "--use-service-account-credentials"]).args([
+            format!("--controllers={controllers}"),
+            format!("--kubeconfig={}", self.kubeconfig("manager", &self.token_of("manager")?)?.display()),
+            format!("--service-account-private-key-file={}", self.path("accounts.key").display()),
+            format!("--root-ca-file={}", self.path("server.crt").display()),
+            format!("--flex-volume-plugin-dir={}", self.path("flex").display()),
+        ]);
+        self.processes.insert(0, Process::start(manager, self.folder(), "controller-manager")?);
+        Ok(())
+    }
+
     /// Only etcd and the API server: nothing changes an object unless the test does.
     pub async fn start_api_server() -> anyhow::Result<Self> {
+        Self::start_shaped(Shape { address: "127.0.0.1", audit_log: None }).await
+    }
+
+    pub(crate) async fn start_shaped(Shape { address, audit_log }: Shape) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new().prefix("nhiguard-").tempdir()?;
         let file = |name: &str, text: &str| {
             fs::write(folder.path().join(name), text).map(|()| folder.path().join(name).display().to_string())
         };
         let (key, accounts, port) = (KeyPair::generate()?, KeyPair::generate()?, free_port());
-        let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?.pem();
+        let certificate =
+            CertificateParams::new([address.to_owned(), "10.96.0.1".to_owned()])?.self_signed(&key)?.pem();
         // Other users of this machine can reach the port, so even these tokens are secret.
         let secret = || {
             KeyPair::generate().map(|key| {
                 key.serialize_der().iter().rev().take(16).map(|byte| format!("{byte:02x}")).collect::<String>()
             })
         };
-        let (admin, manager) = (secret()?, secret()?);
+        let (admin, manager, kubelet) = (secret()?, secret()?, secret()?);
+        file("kubelet.token", &kubelet)?;
         file("admin.token", &admin)?;
         file("manager.token", &manager)?;
 
@@ -82,10 +93,16 @@ impl Cluster {
             // Without these notices, this etcd fails watches on quiet resources.
             "--experimental-watch-progress-notify-interval=1s".to_owned(),
         ]);
-        let mut etcd = Process::start(etcd, folder.path(), "etcd")?;
+        let etcd = Process::start(etcd, folder.path(), "etcd")?;
 
         let mut server = tool("kube-apiserver");
-        server.args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]);
+        // The `kubernetes` Service may not point at loopback.
+        let endpoints = if audit_log.is_some() { "lease" } else { "none" };
+        server.args([
+            format!("--bind-address={address}"),
+            format!("--advertise-address={address}"),
+            format!("--endpoint-reconciler-type={endpoints}"),
+        ]);
         server
             .args(["--authorization-mode=Node,RBAC", "--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged"])
             .args([
@@ -97,27 +114,40 @@ impl Cluster {
                     "--token-auth-file={}",
                     file(
                         "tokens.csv",
-                        &format!("{admin},admin,1,system:masters\n{manager},system:kube-controller-manager,2\n")
+                        &format!("{admin},admin,1,system:masters\n{manager},system:kube-controller-manager,2\n{kubelet},system:node:node-1,3,system:nodes\n")
                     )?
                 ),
                 "--service-account-issuer=https://kubernetes.default.svc".to_owned(),
                 format!("--service-account-key-file={}", file("accounts.pub", &accounts.public_key_pem())?),
                 format!("--service-account-signing-key-file={}", file("accounts.key", &accounts.serialize_pem())?),
                 format!("--audit-policy-file={}", file("policy.yaml", POLICY)?),
-                format!("--audit-log-path={}", folder.path().join("audit/audit.log").display()),
+                format!("--audit-log-path={}", folder.path().join(audit_log.unwrap_or("audit/audit.log")).display()),
                 // In megabytes, so that rotation really happens.
                 "--audit-log-maxsize=1".to_owned(),
             ]);
-        let mut api_server = Process::start(server, folder.path(), "apiserver")?;
+        let api_server = Process::start(server, folder.path(), "apiserver")?;
 
+        let server = SocketAddr::new(address.parse()?, port);
         let client =
-            nhiguard_runtime::connect(Some(&write_kubeconfig(folder.path(), port, "admin", &admin)?), None).await?;
+            nhiguard_runtime::connect(Some(&write_kubeconfig(folder.path(), server, "admin", &admin)?), None).await?;
+        let mut cluster =
+            Self { client, server, etcd_url, certificate, api_server, processes: vec![etcd], kubelet: None, folder };
+        cluster.until_ready().await?;
+        Ok(cluster)
+    }
+
+    pub async fn until_ready(&mut self) -> anyhow::Result<()> {
         until("the API server", async || {
-            etcd.check().and(api_server.check())?;
-            Ok(Some(client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?))
+            self.check()?;
+            self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+            Ok(Some(()))
         })
-        .await?;
-        Ok(Self { client, port, etcd_url, certificate, api_server, processes: vec![etcd], kubelet: None, folder })
+        .await
+    }
+
+    /// An error if any part has stopped.
+    pub(crate) fn check(&mut self) -> anyhow::Result<()> {
+        self.processes.iter_mut().chain([&mut self.api_server]).try_for_each(Process::check)
     }
 
     pub fn folder(&self) -> &Path {
@@ -132,12 +162,12 @@ impl Cluster {
         self.path("audit/audit.log")
     }
 
-    fn token_of(&self, user: &str) -> std::io::Result<String> {
+    pub(crate) fn token_of(&self, user: &str) -> std::io::Result<String> {
         fs::read_to_string(self.path(&format!("{user}.token")))
     }
 
     pub fn kubeconfig(&self, name: &str, token: &str) -> std::io::Result<PathBuf> {
-        write_kubeconfig(self.folder(), self.port, name, token)
+        write_kubeconfig(self.folder(), self.server, name, token)
     }
 
     pub fn api<K: Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>>(
@@ -165,11 +195,11 @@ impl Cluster {
     }
 }
 
-fn write_kubeconfig(folder: &Path, port: u16, name: &str, token: &str) -> std::io::Result<PathBuf> {
+fn write_kubeconfig(folder: &Path, server: SocketAddr, name: &str, token: &str) -> std::io::Result<PathBuf> {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "test", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.join("server.crt")}}],
+        "clusters": [{"name": "test", "cluster": {"server": format!("https://{server}"), "certificate-authority": folder.join("server.crt")}}],
         "users": [{"name": name, "user": {"token": token}}],
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": name}}],
         "current-context": "test",

@@ -13,22 +13,21 @@ use nhiguard_runtime::auth::AUDIENCE;
 use nhiguard_runtime::objects::{CA, CA_KEY};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig};
 
-use crate::process::{Process, free_port, run};
+use crate::process::{Process, built, free_port, run, tool};
 use crate::{Cluster, NAMESPACE, repository, until};
 
 const OWN_NAMESPACE: &str = "nhiguard";
 
-/// The `nhiguard` binary of the build that this program belongs to.
 pub fn nhiguard() -> Command {
-    let own = std::env::current_exe().unwrap_or_default();
-    Command::new(
-        own.ancestors()
-            .skip(1)
-            .take(2)
-            .map(|folder| folder.join("nhiguard"))
-            .find(|path| path.exists())
-            .unwrap_or("nhiguard".into()),
-    )
+    Command::new(built("nhiguard"))
+}
+
+/// Runs Helm as the cluster's administrator, for nhiguard's namespace.
+pub async fn helm(cluster: &Cluster, arguments: &str, input: &str) -> anyhow::Result<String> {
+    let mut helm = cluster.as_admin(tool("helm"), arguments);
+    helm.args(["--namespace", OWN_NAMESPACE]).current_dir(repository());
+    helm.envs(["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"].map(|name| (name, cluster.path("helm"))));
+    run(helm, input).await
 }
 
 pub struct Guard {
@@ -36,6 +35,9 @@ pub struct Guard {
     pub operator: Process,
     pub score_port: u16,
     pub trust_port: u16,
+    pub webhook_port: u16,
+    /// The ports of the operator's and the sidecar's metrics.
+    pub metrics_ports: [u16; 2],
     pub cluster: Cluster,
 }
 
@@ -48,61 +50,56 @@ impl Guard {
     }
 
     pub async fn install(cluster: Cluster, config: &str, log: &Path) -> anyhow::Result<Self> {
-        for manifest in ["crds/nhiprofiles.yaml", "deploy/rbac.yaml"] {
-            cluster.apply(&fs::read_to_string(repository().join(manifest))?).await?;
-        }
+        // The chart's own accounts, rights and confinement, but not its workloads.
+        let parts = ["crd", "operator-rbac", "sidecar-rbac", "sidecar-confinement"]
+            .map(|part| format!(" --show-only templates/{part}.yaml"))
+            .concat();
+        let most = if config.contains("maxResponse: Revoke") { "Revoke" } else { "Deny" };
+        let template =
+            format!("template nhiguard charts/nhiguard --set config.maxResponse={most},isolation.enabled=true{parts}");
+        cluster.kubectl(&format!("create namespace {OWN_NAMESPACE}")).await?;
+        cluster.apply(&helm(&cluster, &template, "").await?).await?;
         fs::write(cluster.path("config.yaml"), config)?;
         fs::write(cluster.path("sidecar.token"), cluster.token(OWN_NAMESPACE, SIDECAR_ACCOUNT, Some(AUDIENCE)).await?)?;
         for (name, account) in [("operator", OPERATOR_ACCOUNT), ("sidecar", SIDECAR_ACCOUNT)] {
             cluster.kubeconfig(name, &cluster.token(OWN_NAMESPACE, account, None).await?)?;
         }
-        let (score_port, trust_port) = (free_port(), free_port());
-        let mut operator = service(&cluster, "operator", score_port);
+        let [score_port, trust_port, webhook_port, operator_metrics, sidecar_metrics] = [(); 5].map(|()| free_port());
+        let mut operator = service(&cluster, "operator", score_port, operator_metrics);
         operator.arg("--data").arg(cluster.path("data"));
         let mut operator = Process::start(operator, cluster.folder(), "operator")?;
-        let mut sidecar = start_sidecar(&cluster, "node-1", log, score_port, trust_port)?;
+        let mut sidecar =
+            start_sidecar(&cluster, "node-1", log, score_port, [trust_port, webhook_port, sidecar_metrics])?;
         until("nhiguard to start", async || {
             operator.check().and(sidecar.check())?;
             Ok((operator.log().contains("ready:") && sidecar.log().contains("now the responder")).then_some(()))
         })
         .await
         .with_context(|| format!("{}\n{}", operator.end_of_log(), sidecar.end_of_log()))?;
-        Ok(Self { sidecar, operator, score_port, trust_port, cluster })
+        Ok(Self {
+            sidecar,
+            operator,
+            score_port,
+            trust_port,
+            webhook_port,
+            metrics_ports: [operator_metrics, sidecar_metrics],
+            cluster,
+        })
     }
 
     /// One more sidecar, as on another node with its own log.
     pub fn add_sidecar(&self, node: &str, log: &Path) -> anyhow::Result<Process> {
-        start_sidecar(&self.cluster, node, log, self.score_port, free_port())
-    }
-
-    /// Runs a command of `nhiguard` as the cluster's administrator.
-    pub async fn cli(&self, arguments: &str) -> anyhow::Result<String> {
-        run(self.cluster.as_admin(nhiguard(), arguments), "").await
-    }
-
-    /// Waits for an account's status to be as wanted.
-    pub async fn status(&self, account: &str, wanted: impl Fn(&Status) -> bool) -> anyhow::Result<Status> {
-        until(&format!("the status of {account}"), async || {
-            let status = self.cluster.api::<NHIProfile>(NAMESPACE).get(account).await?.status.context("no status")?;
-            anyhow::ensure!(wanted(&status), "it is {status:#?}");
-            Ok(Some(status))
-        })
-        .await
-    }
-
-    /// Waits for the responder to report this result for an account.
-    pub async fn outcome(&self, account: &str, result: Done) -> anyhow::Result<(Suspect, String)> {
-        let find = |status: &Status| {
-            status.suspects.iter().find_map(|suspect| {
-                Some((suspect.clone(), suspect.outcome.clone().filter(|outcome| outcome.result == result)?.message))
-            })
-        };
-        find(&self.status(account, |status| find(status).is_some()).await?).context("no outcome")
+        start_sidecar(&self.cluster, node, log, self.score_port, [(); 3].map(|()| free_port()))
     }
 
     /// The findings that the operator has printed.
     pub fn findings(&self) -> Vec<Finding> {
-        self.operator.stdout().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        self.operator
+            .stdout()
+            .lines()
+            .filter(|line| line.contains(r#""state":"firing""#))
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
     }
 
     pub async fn ca(&self) -> anyhow::Result<String> {
@@ -121,7 +118,42 @@ impl Guard {
     }
 }
 
-fn service(cluster: &Cluster, name: &str, port: u16) -> Command {
+impl Cluster {
+    /// Waits for an account's status to be as wanted.
+    pub async fn status(&self, account: &str, wanted: impl Fn(&Status) -> bool) -> anyhow::Result<Status> {
+        until(&format!("the status of {account}"), async || {
+            let status = self.api::<NHIProfile>(NAMESPACE).get(account).await?.status.context("no status")?;
+            anyhow::ensure!(wanted(&status), "it is {status:#?}");
+            Ok(Some(status))
+        })
+        .await
+    }
+
+    /// Waits for the responder to report this result for an account.
+    pub async fn outcome(&self, account: &str, result: Done) -> anyhow::Result<(Suspect, String)> {
+        let find = |status: &Status| {
+            status.suspects.iter().find_map(|suspect| {
+                Some((suspect.clone(), suspect.outcome.clone().filter(|outcome| outcome.result == result)?.message))
+            })
+        };
+        find(&self.status(account, |status| find(status).is_some()).await?).context("no outcome")
+    }
+
+    /// Runs a command of `nhiguard` as the cluster's administrator.
+    pub async fn cli(&self, arguments: &str) -> anyhow::Result<String> {
+        run(self.as_admin(nhiguard(), arguments), "").await
+    }
+}
+
+impl std::ops::Deref for Guard {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+fn service(cluster: &Cluster, name: &str, port: u16, metrics: u16) -> Command {
     let mut command = nhiguard();
     command
         .arg(name)
@@ -129,7 +161,7 @@ fn service(cluster: &Cluster, name: &str, port: u16) -> Command {
         .arg(cluster.path(&format!("{name}.conf")))
         .arg("--config")
         .arg(cluster.path("config.yaml"));
-    command.args([format!("--listen=127.0.0.1:{port}"), format!("--health-listen=127.0.0.1:{}", free_port())]);
+    command.args([format!("--listen=127.0.0.1:{port}"), format!("--health-listen=127.0.0.1:{metrics}")]);
     command
 }
 
@@ -138,10 +170,14 @@ fn start_sidecar(
     node: &str,
     log: &Path,
     score_port: u16,
-    trust_port: u16,
+    [trust, webhooks, metrics]: [u16; 3],
 ) -> anyhow::Result<Process> {
-    let mut sidecar = service(cluster, "sidecar", trust_port);
-    sidecar.args([format!("--node={node}"), format!("--operator=127.0.0.1:{score_port}")]);
+    let mut sidecar = service(cluster, "sidecar", trust, metrics);
+    sidecar.args([
+        format!("--node={node}"),
+        format!("--webhook-listen=127.0.0.1:{webhooks}"),
+        format!("--operator=127.0.0.1:{score_port}"),
+    ]);
     sidecar.arg("--audit-log").arg(log).arg("--token-file").arg(cluster.path("sidecar.token"));
     Process::start(sidecar, cluster.folder(), &format!("sidecar-{node}"))
 }

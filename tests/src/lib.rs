@@ -1,12 +1,13 @@
 //! A real etcd, kube-apiserver and kube-controller-manager on loopback, with nhiguard running against them.
 //!
-//! No container runs. [`kubelet`] gives each pod an address in 127.0.0.0/8, and a [`Caller`] calls from it with the
+//! Except on a real [`node`], no container runs. [`kubelet`] gives each pod an address in 127.0.0.0/8, and a [`Caller`] calls from it with the
 //! pod's token, so the audit log is what a real cluster would write.
 
 mod caller;
 mod cluster;
 mod guard;
 mod kubelet;
+mod node;
 mod process;
 mod workload;
 
@@ -15,8 +16,8 @@ use std::time::{Duration, Instant};
 
 pub use caller::{Caller, Traffic};
 pub use cluster::Cluster;
-pub use guard::{Guard, nhiguard};
-pub use process::{Process, free_port, run, tool};
+pub use guard::{Guard, helm, nhiguard};
+pub use process::{Process, built, free_port, run, tool};
 pub use workload::{NAMESPACE, Replica};
 
 /// Long enough for a busy machine. No test passes or fails by how fast something is.

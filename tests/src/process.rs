@@ -15,6 +15,12 @@ pub fn tool(name: &str) -> Command {
     Command::new(if installed.exists() { installed } else { name.into() })
 }
 
+/// A binary of the build that this program belongs to.
+pub fn built(name: &str) -> PathBuf {
+    let own = std::env::current_exe().unwrap_or_default();
+    own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.exists()).unwrap_or(name.into())
+}
+
 /// A port below the range from which the kernel hands out its own, so that it stays free.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
@@ -69,6 +75,20 @@ impl Process {
         let mut process = Self { command, child: None, stem: folder.join(name) };
         process.restart()?;
         Ok(process)
+    }
+
+    /// Restarts it with more arguments, and without those that start with any of `without`.
+    pub fn reconfigure(&mut self, without: &[&str], with: &[String]) -> anyhow::Result<()> {
+        let mut command = Command::new(self.command.get_program());
+        command
+            .args(
+                self.command
+                    .get_args()
+                    .filter(|argument| !without.iter().any(|prefix| argument.to_string_lossy().starts_with(prefix))),
+            )
+            .args(with);
+        self.command = command;
+        self.restart()
     }
 
     pub fn restart(&mut self) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! Applications to protect: each has an account that may read one ConfigMap.
+//! Applications to protect: each has an account that reads one ConfigMap, and may do a little more.
 
 use anyhow::Context;
 use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
@@ -15,6 +15,14 @@ pub struct Replica {
     pub uid: String,
     /// Calls from the pod's address with the pod's token.
     pub caller: Caller,
+}
+
+impl Replica {
+    /// The HTTP status of each call that a real pod has made.
+    pub fn statuses(&self) -> anyhow::Result<Vec<u16>> {
+        let log = std::fs::read_to_string(format!("/var/log/pods/{NAMESPACE}_{}_{}/app/0.log", self.name, self.uid))?;
+        Ok(log.lines().filter_map(|line| line.rsplit(' ').next()?.parse().ok()).collect())
+    }
 }
 
 impl Cluster {
@@ -36,7 +44,7 @@ impl Cluster {
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{name: {name}, namespace: {NAMESPACE}}}
-rules: [{{apiGroups: [''], resources: [configmaps], verbs: [get]}}]
+rules: [{{apiGroups: [''], resources: [configmaps, pods/exec, serviceaccounts], verbs: [get, create, impersonate]}}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -89,6 +97,10 @@ spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, templa
                 name: Some(name.clone()),
                 uid: Some(uid.clone()),
             };
+            if !self.server.ip().is_loopback() {
+                replicas.push(self.real_replica(name, uid).await?);
+                continue;
+            }
             let token = self
                 .mint(NAMESPACE, app, TokenRequestSpec { bound_object_ref: Some(bound), ..TokenRequestSpec::default() })
                 .await?;
@@ -99,6 +111,23 @@ spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, templa
             replicas.push(Replica { name, uid, caller });
         }
         Ok(replicas)
+    }
+
+    /// A pod that makes its own calls. Its caller has the token that the kubelet gave it, and calls from the node.
+    async fn real_replica(&self, name: String, uid: String) -> anyhow::Result<Replica> {
+        let volume = std::fs::read_dir(format!("/var/lib/kubelet/pods/{uid}/volumes/kubernetes.io~projected"))?
+            .next()
+            .context("no token volume")??;
+        let replica = Replica {
+            caller: Caller::new(self, self.server.ip(), std::fs::read_to_string(volume.path().join("token"))?)?,
+            name,
+            uid,
+        };
+        until("its first calls", async || {
+            Ok((replica.statuses()?.iter().filter(|&&status| status == 200).count() >= 5).then_some(()))
+        })
+        .await?;
+        Ok(replica)
     }
 
     /// A token that is bound to nothing. With no audience it is for the API server.

@@ -8,7 +8,7 @@ use serde::de::DeserializeSeed;
 use crate::diagnose;
 use crate::frame::{Chunk, Framer};
 use crate::native::{self, Record};
-use crate::split::{Splitter, Step};
+use crate::split;
 use crate::tally::{Problem, Tally};
 
 /// How deep lists and envelopes may be wrapped in one another.
@@ -88,10 +88,8 @@ impl Decoder<'_> {
     }
 
     fn each_in(&mut self, text: &str, depth: u8) {
-        let (mut splitter, mut at) = (Splitter::default(), 0);
-        while let Step::Record(range) = splitter.next(text.as_bytes(), at, true, false) {
-            at = range.end;
-            match text.get(range).filter(|inner| inner.len() < text.trim().len()) {
+        for record in split::records(text.as_bytes()) {
+            match str::from_utf8(record).ok().filter(|inner| inner.len() < text.trim().len()) {
                 Some(inner) => self.record(inner, depth + 1),
                 None => self.skip(text, || "not an audit record".to_owned()),
             }

@@ -19,4 +19,5 @@ mod uri;
 pub use decode::{Decoded, decode};
 pub use frame::MAX_RECORD;
 pub use merge::{FileReport, Logs, LogsError};
+pub use split::records;
 pub use tally::{Coverage, Problem, Tally};

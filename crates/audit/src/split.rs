@@ -75,6 +75,16 @@ impl Splitter {
     }
 }
 
+/// The records in a whole document, such as the items of an EventList.
+pub fn records(document: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let (mut splitter, mut at) = (Splitter::default(), 0);
+    std::iter::from_fn(move || {
+        let Step::Record(range) = splitter.next(document, at, true, false) else { return None };
+        at = range.end;
+        Some(&document[range])
+    })
+}
+
 enum Found {
     Record(usize),
     Wrapping(usize),
@@ -155,15 +165,8 @@ impl Scanner {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     fn records(text: &str) -> Vec<&str> {
-        let (mut splitter, mut at, mut found) = (Splitter::default(), 0, Vec::new());
-        while let Step::Record(range) = splitter.next(text.as_bytes(), at, true, false) {
-            at = range.end;
-            found.push(&text[range]);
-        }
-        found
+        super::records(text.as_bytes()).map(|record| str::from_utf8(record).unwrap()).collect()
     }
 
     #[test]

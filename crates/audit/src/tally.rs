@@ -76,6 +76,14 @@ impl Coverage {
         }
     }
 
+    pub fn add(&mut self, other: Self) {
+        self.events += other.events;
+        self.reads += other.reads;
+        self.credential_ids += other.credential_ids;
+        self.addresses += other.addresses;
+        self.bodies += other.bodies;
+    }
+
     /// The built-in rules that this log cannot feed.
     pub fn blind_rules(&self) -> Vec<&'static str> {
         Rule::built_in()

@@ -1,7 +1,9 @@
 //! The command line of `nhiguard`.
 
+mod api_server;
 mod cluster;
 mod control;
+mod doctor;
 mod fingerprint;
 mod offline;
 mod output;
@@ -35,6 +37,10 @@ enum Command {
     Pause(cluster::Installation),
     /// Turn enforcement back on
     Resume(cluster::Installation),
+    /// Check that events arrive and that each way of enforcing works, and say what to change
+    Doctor(doctor::Args),
+    /// Write the files that point an API server at the audit and authorization webhooks
+    ApiServerFiles(api_server::Args),
     /// Print a synthetic, differentially private fingerprint of an account
     Fingerprint(fingerprint::Args),
     /// Write simulated scenarios as audit logs
@@ -45,6 +51,9 @@ enum Command {
     Sidecar(services::SidecarArgs),
     /// Print the NHIProfile CustomResourceDefinition
     Crd,
+    /// Print the accounts in kube-system that are never denied or revoked
+    #[command(hide = true)]
+    ControlPlaneAccounts,
 }
 
 pub fn main() -> ExitCode {
@@ -57,6 +66,11 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Scan(args) => return scan::run(&args),
+        Command::Doctor(args) => return block_on(doctor::run(&args)),
+        Command::ApiServerFiles(args) => block_on(api_server::run(&args)),
+        Command::ControlPlaneAccounts => Ok(output::print(&serde_json::to_string_pretty(
+            &nhiguard_engine::names::control_plane().collect::<Vec<_>>(),
+        )?)?),
         Command::Block(target) => block_on(control::block(&target)),
         Command::Mark(args) => block_on(control::mark(&args)),
         Command::Fingerprint(args) => fingerprint::run(&args),

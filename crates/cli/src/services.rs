@@ -1,13 +1,13 @@
 //! `nhiguard operator` and `nhiguard sidecar`.
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nhiguard_sidecar::source::{AuditFile, Source};
-use tracing_subscriber::EnvFilter;
+use anyhow::Context;
+use nhiguard_runtime::telemetry::Telemetry;
+use nhiguard_sidecar::source::{AuditFile, Source, Spool};
 
 use crate::cluster::Connection;
 use crate::offline::read_config;
@@ -34,9 +34,6 @@ pub struct OperatorArgs {
     /// Where to serve the probes
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9480")]
     health_listen: SocketAddr,
-    /// Another name or address for the sidecars' certificate
-    #[arg(long, value_name = "NAME")]
-    sidecar_name: Vec<String>,
     /// How long a serving certificate lasts. It is renewed after a third of that
     #[arg(long, value_name = "DURATION", default_value = "180d", value_parser = humantime::parse_duration)]
     certificate_lifetime: Duration,
@@ -55,9 +52,18 @@ pub struct SidecarArgs {
     /// The node that this runs on. Positions in its files are kept under this name
     #[arg(long, env = "NODE_NAME")]
     node: String,
-    /// The operator's Score service
+    /// Take audit events at /audit, and keep them in this folder until the operator has stored them
+    #[arg(long, value_name = "DIR")]
+    spool: Option<PathBuf>,
+    /// The spool's size. Events beyond it are dropped and counted
+    #[arg(long, value_name = "MIB", default_value_t = 512)]
+    spool_mib: u64,
+    /// The operator's Score service. The default is the address of its Service
     #[arg(long, value_name = "HOST:PORT")]
-    operator: String,
+    operator: Option<String>,
+    /// Where to serve the admission, authorization and audit webhooks
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9445")]
+    webhook_listen: SocketAddr,
     /// A token of the sidecar's account for the audience nhiguard
     #[arg(long, value_name = "FILE", default_value = "/var/run/secrets/nhiguard/token")]
     token_file: PathBuf,
@@ -69,32 +75,26 @@ pub struct SidecarArgs {
     health_listen: SocketAddr,
 }
 
-fn start_logging() {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,nhiguard=info,kube_client=off"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .init();
-}
-
 pub async fn operator(args: OperatorArgs) -> anyhow::Result<()> {
-    start_logging();
+    let _telemetry = Telemetry::start("nhiguard-operator")?;
     let options = nhiguard_operator::Options {
         config: read_config(args.common.config.as_deref())?,
         data: args.data,
         listen: args.listen,
         health_listen: args.health_listen,
-        sidecar_names: args.sidecar_name,
+
         certificate_lifetime: (!args.external_certificates).then_some(args.certificate_lifetime),
     };
     Ok(nhiguard_operator::run(args.common.connection.client().await?, options).await?)
 }
 
 pub async fn sidecar(args: SidecarArgs) -> anyhow::Result<()> {
-    start_logging();
+    let _telemetry = Telemetry::start("nhiguard-sidecar")?;
+    let open = |folder: &PathBuf| {
+        Spool::open(folder, &args.node, args.spool_mib << 20)
+            .with_context(|| format!("cannot use {}", folder.display()))
+    };
+    let spool = args.spool.as_ref().map(open).transpose()?.map(Arc::new);
     let files =
         args.audit_log.into_iter().map(|path| Arc::new(AuditFile { node: args.node.clone(), path }) as Arc<dyn Source>);
     let options = nhiguard_sidecar::Options {
@@ -103,6 +103,8 @@ pub async fn sidecar(args: SidecarArgs) -> anyhow::Result<()> {
         // Two sidecars may share a node, if only during an update.
         name: format!("{}-{:x}", args.node, nhiguard_runtime::now().0),
         operator: args.operator,
+        spool,
+        webhook_listen: args.webhook_listen,
         token_file: args.token_file,
         listen: args.listen,
         health_listen: args.health_listen,

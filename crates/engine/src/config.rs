@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, de};
 
@@ -12,6 +13,7 @@ use crate::rules::Rule;
 use crate::settings::Settings;
 use crate::spec::{Declared, Response};
 use crate::time::{DAY, HOUR, MINUTE, Span};
+use crate::trust::Decision;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -40,6 +42,8 @@ pub struct Config {
     pub allowed_users: Patterns,
     /// When given, the names that a node may join under.
     pub allowed_nodes: Patterns,
+    /// Where findings go, beside standard output.
+    pub notifications: Vec<Receiver>,
     /// For each field, the first entry that matches an account and sets it wins.
     pub defaults: Vec<Defaults>,
 }
@@ -71,6 +75,30 @@ pub enum NetworkKind {
     Egress,
     /// Only a name, for reasons and exceptions.
     Region,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Receiver {
+    /// What has been delivered is remembered under this name.
+    pub name: String,
+    pub kind: ReceiverKind,
+    pub url: Option<String>,
+    /// A file that holds the URL, for one that is a secret.
+    pub url_file: Option<PathBuf>,
+    /// A file that holds the key for the HMAC of each request.
+    pub signing_key_file: Option<PathBuf>,
+    /// The least decision that is sent.
+    #[serde(default)]
+    pub from: Decision,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum ReceiverKind {
+    Webhook,
+    Slack,
+    Alertmanager,
+    Otlp,
 }
 
 /// Things known to be hostile.
@@ -129,6 +157,7 @@ impl Default for Config {
             disabled_layers: Vec::new(),
             allowed_users: Patterns::default(),
             allowed_nodes: Patterns::default(),
+            notifications: Vec::new(),
             defaults: Vec::new(),
         }
     }
@@ -179,6 +208,15 @@ impl Config {
         if let Some(id) = self.disabled_rules.iter().find(|id| !built_in(id)) {
             return invalid("disabledRules", &format!("there is no built-in rule {id:?}"));
         }
+        for (index, receiver) in self.notifications.iter().enumerate() {
+            let repeated = self.notifications[..index].iter().any(|other| other.name == receiver.name);
+            if !names::is_name(&receiver.name) || repeated || receiver.url.is_some() == receiver.url_file.is_some() {
+                return invalid(
+                    &format!("notifications[{index}]"),
+                    "needs a lower-case name of its own, and one of url and urlFile",
+                );
+            }
+        }
         for (index, defaults) in self.defaults.iter().enumerate() {
             if let Some(problem) = Settings::problems_of(&defaults.spec, self).first() {
                 return invalid(&format!("defaults[{index}].spec"), problem);
@@ -191,9 +229,7 @@ impl Config {
     pub fn protects(&self, user: &str) -> bool {
         names::service_account(user).is_none_or(|(namespace, name)| {
             self.is_own(user)
-                || names::is_controller(namespace, name)
-                || (namespace == "kube-system"
-                    && matches!(name, "kube-proxy" | "coredns" | "kube-dns" | "konnectivity-agent"))
+                || (namespace == "kube-system" && names::control_plane().any(|account| account == name))
                 || self.protected_accounts.matches(&names::short(user))
         })
     }

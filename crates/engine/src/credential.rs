@@ -38,6 +38,12 @@ impl<'a> Credential<'a> {
         }
     }
 
+    /// The key of a block that was taken back from status. It stands beside the credential's own token, so that
+    /// replaying the log after a crash still arrives at the same finding.
+    pub(crate) fn held_key(self) -> u64 {
+        !self.key()
+    }
+
     pub fn key(self) -> u64 {
         match self {
             Self::Pod(uid) => hash::key(0, uid),

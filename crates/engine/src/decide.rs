@@ -126,6 +126,16 @@ impl Identity {
     }
 
     fn charge(&mut self, index: usize, mut charge: Charge, moment: Moment<'_>) -> Finding {
+        let held_key = self.tokens[index].credential().held_key();
+        let held = self
+            .tokens
+            .get_mut(&held_key)
+            .filter(|_| charge.decision == Decision::Block)
+            .and_then(|token| token.charge.take());
+        // The same BLOCK, made again after a crash, is enforced as it was the first time.
+        if let Some(held) = held.filter(|held| held.since == charge.since) {
+            (charge.action, charge.withheld) = (held.action, held.withheld);
+        }
         let token = &mut self.tokens[index];
         let identity = hash::key(hash::key(moment.time.0 as u64, moment.user), token.credential.as_bytes());
         charge.finding = format!("{:016x}", hash::key(identity, [charge.decision as u8]));

@@ -18,6 +18,7 @@ use crate::settings::Settings;
 use crate::spec::{Declared, Override};
 use crate::surroundings::Surroundings;
 use crate::time::Time;
+use crate::token::Token;
 use crate::trust::Decision;
 use crate::view::{Suspect, View};
 
@@ -134,10 +135,13 @@ impl Engine {
     pub fn end(&mut self, user: &str, credential: Credential<'_>, now: Time) -> bool {
         let Some(identity) = self.identities.get_mut(user) else { return false };
         identity.changed = true;
-        identity.tokens.get_mut(&credential.key()).is_some_and(|token| {
-            token.ended.get_or_insert(now);
-            token.charge.is_some()
-        })
+        let suspect = [credential.key(), credential.held_key()].map(|key| {
+            identity.tokens.get_mut(&key).is_some_and(|token| {
+                token.ended.get_or_insert(now);
+                token.charge.is_some()
+            })
+        });
+        suspect.contains(&true)
     }
 
     /// Notes that an account was deleted, which ends all its tokens. Its baseline stays for a namesake.
@@ -186,15 +190,16 @@ impl Engine {
     pub fn restore_block(&mut self, user: &str, suspect: Suspect) {
         let Some(slot) = self.slot(user) else { return };
         let identity = &mut self.identities[slot];
-        let (index, _) = identity.token(
-            Credential::parse(&suspect.credential),
-            suspect.pod.as_deref().unwrap_or_default(),
-            suspect.since,
-        );
-        let token = &mut identity.tokens[index];
-        if token.decision() != Decision::Block && token.forgiven < suspect.since {
-            token.ended = suspect.ended;
-            token.charge = Some(Box::new(suspect.into_charge()));
+        let credential = Credential::parse(&suspect.credential);
+        let settled = |token: &Token| token.decision() == Decision::Block || token.forgiven >= suspect.since;
+        if ![credential.key(), credential.held_key()].iter().any(|key| identity.tokens.get(key).is_some_and(settled)) {
+            let (key, token) = (
+                credential.held_key(),
+                Token::new(credential, suspect.pod.as_deref().unwrap_or_default(), suspect.since),
+            );
+            identity
+                .tokens
+                .insert(key, Token { ended: suspect.ended, charge: Some(Box::new(suspect.into_charge())), ..token });
             identity.changed = true;
         }
     }
@@ -214,6 +219,11 @@ impl Engine {
     /// The latest event time.
     pub fn clock(&self) -> Time {
         self.surroundings.clock
+    }
+
+    /// Whether pods have lately called from the addresses that the cluster says they have.
+    pub fn sees_true_addresses(&self) -> bool {
+        self.surroundings.clock - self.surroundings.last_true_address < crate::time::HOUR
     }
 
     /// Events that were not scored because of [`MAX_IDENTITIES`].

@@ -45,8 +45,13 @@ const CONTROLLERS: &str = "attachdetach-controller bootstrap-signer certificate-
     volumeattributesclass-protection-controller";
 
 /// The names of the built-in controllers' accounts, all in `kube-system`.
-pub fn controllers() -> impl Iterator<Item = &'static str> {
+fn controllers() -> impl Iterator<Item = &'static str> {
     CONTROLLERS.split_whitespace()
+}
+
+/// The accounts in `kube-system` that the cluster cannot run without.
+pub fn control_plane() -> impl Iterator<Item = &'static str> {
+    controllers().chain(["kube-proxy", "coredns", "kube-dns", "konnectivity-agent"])
 }
 
 pub fn is_controller(namespace: &str, name: &str) -> bool {

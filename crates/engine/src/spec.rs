@@ -37,9 +37,10 @@ pub struct Declared {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<Response>,
     /// Responses that are withheld unless listed: WholeAccount acts on a credential that the account's rightful
-    /// users share, and AnyPod evicts a running pod that no ReplicaSet or DaemonSet would replace.
+    /// users share, AnyPod evicts a running pod that no ReplicaSet or DaemonSet would replace, and Isolate cuts a
+    /// pod off the network in place of evicting it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 2))]
+    #[schemars(length(max = 3))]
     pub opt_in: Option<Vec<OptIn>>,
     /// Behaviour that is expected although the account has not shown it before.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -67,6 +68,7 @@ pub enum Response {
 pub enum OptIn {
     WholeAccount,
     AnyPod,
+    Isolate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -80,6 +80,22 @@ pub struct Suspect {
     pub shares: BTreeMap<Layer, f64>,
 }
 
+impl View {
+    /// The ids of the findings that still call for attention.
+    pub fn standing_findings(self, now: Time) -> Vec<String> {
+        let suspects =
+            self.suspects.into_iter().filter(|suspect| suspect.ended.is_none()).map(|suspect| suspect.finding);
+        suspects
+            .chain(
+                self.verdicts
+                    .into_iter()
+                    .filter(|verdict| now - verdict.since < verdict::ALERTS_FOR)
+                    .map(|verdict| verdict.finding),
+            )
+            .collect()
+    }
+}
+
 impl Identity {
     pub(crate) fn view(&self, config: &Config, now: Time) -> View {
         let (record, scale) = (&self.record, self.scale(now));

@@ -59,7 +59,7 @@ impl Health {
         self.0.borrow().iter().map(|(part, wait)| format!("{part}: {}", wait.why)).collect()
     }
 
-    /// `/livez`; `/readyz`, which holds through later faults so that answers from memory go on; `/healthz`, which does not.
+    /// `/metrics`; `/livez`; `/readyz`, which holds through later faults so that answers from memory go on; `/healthz`, which does not.
     pub fn routes(&self) -> Router {
         let report = |health: Self, only_starting: bool| {
             get(async move || {
@@ -70,7 +70,14 @@ impl Health {
                 }
             })
         };
+        let health = self.clone();
+        crate::telemetry::gauge(
+            "nhiguard_faults",
+            "Parts of this process that are failing; /healthz names them",
+            move || Some(health.0.borrow().len() as f64),
+        );
         Router::new()
+            .route("/metrics", get(async || crate::telemetry::prometheus_text()))
             .route("/livez", get("ok\n"))
             .route("/readyz", report(self.clone(), true))
             .route("/healthz", report(self.clone(), false))

@@ -3,6 +3,8 @@
 pub mod auth;
 pub mod health;
 pub mod objects;
+pub mod report;
+pub mod telemetry;
 pub mod tls;
 pub mod watch;
 

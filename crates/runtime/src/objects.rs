@@ -1,6 +1,6 @@
 //! The objects that nhiguard keeps in its own namespace.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::api::ObjectMeta;
 use nhiguard_engine::Time;
 
@@ -17,6 +17,16 @@ pub const RESPONDER: &str = "nhiguard-responder";
 pub const EVICTED_PODS: &str = "nhiguard-evicted-pods";
 pub const PAUSE: &str = "nhiguard-pause";
 
+/// The Secret with the token that API servers send to the audit and authorization webhooks, under `token`.
+pub const WEBHOOK_TOKEN: &str = "nhiguard-webhook-token";
+/// The ValidatingWebhookConfiguration, which Helm owns, and its one webhook.
+pub const ADMISSION: (&str, &str) = ("nhiguard", "credentials.nhiguard.io");
+/// The ConfigMap in which the operator tells `nhiguard doctor` how it is.
+pub const REPORT: &str = "nhiguard-report";
+/// A user that does not exist. The webhooks refuse it with [`PROBE_ANSWER`], which shows that they are called.
+pub const PROBE_USER: &str = "system:serviceaccount:nhiguard-probe:probe";
+pub const PROBE_ANSWER: &str = "nhiguard answers the probe";
+
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "nhiguard");
 
 pub fn metadata(name: &str) -> ObjectMeta {
@@ -25,6 +35,13 @@ pub fn metadata(name: &str) -> ObjectMeta {
         labels: Some([(MANAGED_BY.0.into(), MANAGED_BY.1.into())].into()),
         ..ObjectMeta::default()
     }
+}
+
+/// The cluster address of a Service's named port, as `host:port`.
+pub fn address_of(service: &Service, port: &str) -> Option<String> {
+    let spec = service.spec.as_ref()?;
+    let port = spec.ports.as_ref()?.iter().find(|candidate| candidate.name.as_deref() == Some(port))?.port;
+    Some(std::net::SocketAddr::new(spec.cluster_ip.as_ref()?.parse().ok()?, port.try_into().ok()?).to_string())
 }
 
 /// The switch that `nhiguard pause` and `resume` set.

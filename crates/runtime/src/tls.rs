@@ -44,6 +44,16 @@ impl Certificate {
     pub fn follow(secrets: Api<Secret>, name: &'static str, health: &Health) -> Arc<Self> {
         let (certificate, part) = (Arc::new(Self::default()), format!("certificate in Secret {name}"));
         health.require(&part);
+        let observed = certificate.clone();
+        crate::telemetry::gauge(
+            "nhiguard_certificate_expiry_seconds",
+            "When the serving certificate expires, in Unix time",
+            move || {
+                let key = observed.0.read().unwrap_or_else(PoisonError::into_inner).clone()?;
+                Some(x509_parser::parse_x509_certificate(key.cert.first()?).ok()?.1.validity().not_after.timestamp()
+                    as f64)
+            },
+        );
         let (current, state) = (certificate.clone(), health.clone());
         watch::spawn(secrets, Some(name), health, move |change| match change {
             Change::Applied(secret) => match load(&secret) {
@@ -85,6 +95,27 @@ impl Certificate {
         });
         ReceiverStream::new(receiver)
     }
+}
+
+/// Serves HTTPS until it is dropped.
+pub async fn serve(certificate: &Arc<Certificate>, listener: TcpListener, routes: axum::Router) -> io::Result<()> {
+    struct Accepted(mpsc::Receiver<io::Result<TlsStream<TcpStream>>>);
+    impl axum::serve::Listener for Accepted {
+        type Io = TlsStream<TcpStream>;
+        type Addr = ();
+
+        async fn accept(&mut self) -> (Self::Io, ()) {
+            match self.0.recv().await {
+                Some(Ok(stream)) => (stream, ()),
+                _ => std::future::pending().await,
+            }
+        }
+
+        fn local_addr(&self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    axum::serve(Accepted(certificate.accept(listener).into_inner()), routes).await
 }
 
 impl ResolvesServerCert for Certificate {

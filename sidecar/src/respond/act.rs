@@ -1,6 +1,7 @@
-//! The calls that annotate, evict and delete.
+//! The calls that annotate, isolate, evict and delete.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use nhiguard_crds::Suspect;
@@ -14,6 +15,8 @@ use super::plan::Target;
 
 /// The oldest saved pods go when there are more bytes than this. A ConfigMap holds 1 MiB.
 const SAVED_PODS_BUDGET: usize = 700 << 10;
+
+const ISOLATED: &str = "nhiguard.io/isolated";
 
 /// One account's namespace.
 pub(super) struct Place<'a> {
@@ -65,6 +68,38 @@ impl Place<'_> {
             .create_subresource::<_, Value>("eviction", name, &PostParams::default(), &eviction)
             .await
             .map(drop)
+    }
+
+    /// The policy belongs to the pod, so it goes with it even if we are gone by then.
+    pub async fn isolate(&self, name: &str, uid: &str, finding: &str) -> kube::Result<()> {
+        let policy = json!({
+            "metadata": {"name": format!("nhiguard-isolated-{finding}"), "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}]},
+            "spec": {"podSelector": {"matchLabels": {ISOLATED: finding}}, "policyTypes": ["Ingress", "Egress"]},
+        });
+        match self
+            .api::<NetworkPolicy>()
+            .create(&PostParams::default(), &serde_json::from_value(policy).map_err(kube::Error::SerdeError)?)
+            .await
+        {
+            Err(error) if refusal(&error) != Some(409) => return Err(error),
+            _ => {}
+        }
+        let label = Patch::Merge(json!({"metadata": {"uid": uid, "labels": {ISOLATED: finding}}}));
+        self.api::<Pod>().patch_metadata(name, &PatchParams::default(), &label).await.map(drop)
+    }
+
+    pub async fn release(&self, name: &str, finding: &str) -> kube::Result<()> {
+        let label = Patch::Merge(json!({"metadata": {"labels": {ISOLATED: null}}}));
+        gone_is_fine(self.api::<Pod>().patch_metadata(name, &PatchParams::default(), &label).await)?;
+        match self
+            .api::<NetworkPolicy>()
+            .delete(&format!("nhiguard-isolated-{finding}"), &DeleteParams::default())
+            .await
+        {
+            // With no right to make the policy there is none, and without the label it selects nothing.
+            Err(error) if refusal(&error) == Some(403) => Ok(()),
+            other => gone_is_fine(other),
+        }
     }
 
     pub async fn delete_secret(&self, name: &str, uid: Option<String>) -> kube::Result<()> {

@@ -36,6 +36,8 @@ pub(super) struct Revocation {
 pub(super) struct Mark {
     pub user: String,
     pub pod: Option<String>,
+    #[serde(default)]
+    pub isolated: bool,
 }
 
 impl Entries {
@@ -61,7 +63,7 @@ impl Entries {
     }
 
     pub fn mark(&mut self, finding: &str, mark: Mark) {
-        if self.marks.len() < MAX_MARKS {
+        if self.marks.len() < MAX_MARKS || mark.isolated || self.marks.contains_key(finding) {
             self.marks.insert(finding.to_owned(), mark);
         }
     }

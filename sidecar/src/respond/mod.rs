@@ -12,12 +12,13 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use nhiguard_crds::{Done, NHIProfile, Outcome, Suspect};
-use nhiguard_engine::spec::Response;
+use nhiguard_engine::spec::{OptIn, Response};
 use nhiguard_engine::{Config, Decision, names, remedy};
 use nhiguard_proto::ReportRequest;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::objects::{EVICTED_PODS, PAUSE, Pause};
-use nhiguard_runtime::{chain, now, refusal};
+use nhiguard_runtime::telemetry::KeyValue;
+use nhiguard_runtime::{chain, counter, now, refusal};
 
 use self::act::Place;
 pub(crate) use self::lease::Lease;
@@ -34,6 +35,8 @@ const PART: &str = "responding";
 
 const OPEN_WATCHES: &str = "Watches and exec sessions that it has open, and tokens that it minted, outlive it";
 
+counter!(RESPONSES, "nhiguard_responses", "What the responder did about blocks");
+
 struct Responder<'a> {
     client: kube::Client,
     maps: Api<ConfigMap>,
@@ -42,7 +45,7 @@ struct Responder<'a> {
     /// What this process has done, by finding, which status shows only once the operator has been told.
     done: HashMap<String, (Outcome, Instant)>,
     /// The findings whose marks are on objects, or none until the ledger has been read.
-    marked: Option<Vec<String>>,
+    marked: Option<Vec<(String, Mark)>>,
 }
 
 pub(crate) async fn run(
@@ -127,6 +130,7 @@ impl Responder<'_> {
         blocks.iter().filter_map(report).collect()
     }
 
+    #[tracing::instrument(name = "respond", skip_all, fields(finding = suspect.finding))]
     async fn attempt(&mut self, user: &str, suspect: &Suspect) {
         let (result, message) = match tokio::time::timeout(TIMEOUT, self.respond(user, suspect)).await {
             Ok(Ok(Some(outcome))) => outcome,
@@ -140,6 +144,7 @@ impl Responder<'_> {
             .insert(suspect.finding.clone(), (outcome.clone(), Instant::now()))
             .is_none_or(|(before, _)| before != outcome)
         {
+            RESPONSES.add(1, &[KeyValue::new("result", format!("{result:?}"))]);
             tracing::info!("{}: {result:?}: {}", names::short(user), outcome.message);
         }
     }
@@ -167,7 +172,7 @@ impl Responder<'_> {
         let case = Case {
             user,
             suspect,
-            evict_any_pod: standing.evict_any_pod,
+            evict_any_pod: standing.opt_in.contains(&OptIn::AnyPod),
             ledger: &ledger.entries,
             rates: &self.config.rates,
             now: now(),
@@ -175,9 +180,12 @@ impl Responder<'_> {
         let plan = case.plan(&target);
         let its_pod = !matches!(plan, Plan::Leave(Done::NotTheAccounts | Done::AlreadyGone, _))
             && matches!(target, Target::Pod(_));
-        let mark = Mark { user: user.to_owned(), pod: suspect.pod.clone().filter(|_| its_pod) };
+        let isolated = standing.opt_in.contains(&OptIn::Isolate)
+            && suspect.action == Some(Response::Revoke)
+            && matches!(plan, Plan::Evict { .. });
+        let mark = Mark { user: user.to_owned(), pod: suspect.pod.clone().filter(|_| its_pod), isolated };
         ledger.change(|entries| entries.mark(&suspect.finding, mark.clone())).await?;
-        self.marked = Some(ledger.entries.marks.keys().cloned().collect());
+        self.marked = Some(ledger.entries.marks.clone().into_iter().collect());
         let marking = async {
             place.mark_account(Some(suspect)).await?;
             if let Some(pod) = &mark.pod { place.mark_pod(pod, Some(suspect)).await } else { Ok(()) }
@@ -233,6 +241,14 @@ impl Responder<'_> {
             ledger.change(|entries| entries.revoke(revocation, &self.config.rates)).await?;
         }
         match (plan, target) {
+            (Plan::Evict { name, uid, .. }, _)
+                if ledger.entries.marks.get(finding).is_some_and(|mark| mark.isolated) =>
+            {
+                place.isolate(&name, &uid, finding).await?;
+                let limits =
+                    "which holds only if the network plugin enforces policies and no other policy allows its traffic";
+                Ok((Done::Isolated, format!("gave pod {name} a NetworkPolicy that allows nothing, {limits}")))
+            }
             (Plan::Evict { name, uid, .. }, Target::Pod(pod)) => {
                 act::save_pod(&self.maps, pod, suspect).await?;
                 match place.evict(&name, &uid, self.config.eviction_grace_seconds).await {
@@ -262,26 +278,45 @@ impl Responder<'_> {
         }
     }
 
-    /// Takes the annotations of lifted and ended blocks off their objects.
+    /// Undoes the annotations and isolation of blocks that were lifted or have ended.
     async fn unmark(&mut self, blocks: &[(Arc<str>, Suspect)]) -> kube::Result<()> {
         let stands = |finding: &String| blocks.iter().any(|(_, suspect)| &suspect.finding == finding);
-        if self.marked.as_ref().is_some_and(|marked| marked.iter().all(stands)) {
+        let paused = self.index.read().pause.paused;
+        let enforced = |finding: &String| {
+            !paused
+                && blocks
+                    .iter()
+                    .any(|(_, suspect)| &suspect.finding == finding && suspect.action == Some(Response::Revoke))
+        };
+        let is_stale = |(finding, mark): &(String, Mark)| !stands(finding) || (mark.isolated && !enforced(finding));
+        if self.marked.as_ref().is_some_and(|marked| !marked.iter().any(is_stale)) {
             return Ok(());
         }
         let mut ledger = Ledger::read(&self.maps).await?;
-        for (finding, Mark { user, pod }) in
-            ledger.entries.marks.clone().into_iter().filter(|(finding, _)| !stands(finding))
-        {
+        for (finding, Mark { user, pod, isolated }) in ledger.entries.marks.clone().into_iter().filter(is_stale) {
             let (namespace, account) = names::service_account(&user).unwrap_or_default();
             let place = Place { client: &self.client, namespace, account };
             let mut remaining = blocks.iter().filter(|(other, _)| **other == *user).map(|(_, suspect)| suspect);
             place.mark_account(remaining.clone().next()).await?;
             if let Some(name) = &pod {
+                if isolated {
+                    place.release(name, &finding).await?;
+                }
                 place.mark_pod(name, remaining.find(|suspect| suspect.pod == pod)).await?;
             }
-            ledger.change(|entries| _ = entries.marks.remove(&finding)).await?;
+            if stands(&finding) {
+                let message = "the pod is no longer isolated: enforcement was paused or lowered".to_owned();
+                self.done.insert(finding.clone(), (Outcome { result: Done::Paused, message }, Instant::now()));
+                ledger
+                    .change(|entries| {
+                        entries.mark(&finding, Mark { user: user.clone(), pod: pod.clone(), isolated: false })
+                    })
+                    .await?;
+            } else {
+                ledger.change(|entries| _ = entries.marks.remove(&finding)).await?;
+            }
         }
-        self.marked = Some(ledger.entries.marks.into_keys().collect());
+        self.marked = Some(ledger.entries.marks.into_iter().collect());
         Ok(())
     }
 }
@@ -289,10 +324,11 @@ impl Responder<'_> {
 /// Says what `Revoke` would have done.
 fn rehearsal(suspect: &Suspect, plan: &Plan) -> String {
     let would = match (suspect.withheld, plan) {
-        (Some(withheld), _) => format!("nothing is enforced, because {}", withheld.explanation()),
+        (Some(withheld), _) => format!("no more is done, because {}", withheld.explanation()),
         (None, Plan::Evict { name, .. }) => format!("Revoke would have evicted pod {name}"),
         (None, Plan::DeleteSecret { name, .. }) => format!("Revoke would have deleted Secret {name}"),
         (None, Plan::Leave(_, why)) => format!("Revoke would not have ended the token: {why}"),
     };
-    format!("annotated; {would}")
+    let denied = "its writes are refused at admission, and its reads where the authorization webhook is set up; open watches go on; ";
+    format!("annotated; {}{would}", if suspect.action == Some(Response::Deny) { denied } else { "" })
 }

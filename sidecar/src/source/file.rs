@@ -28,9 +28,9 @@ pub struct AuditFile {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Position {
+pub(super) struct Position {
     head: u64,
-    started: Time,
+    pub started: Time,
     /// In the uncompressed bytes.
     offset: u64,
     /// The key of the bytes just before `offset`.
@@ -46,13 +46,12 @@ impl Source for AuditFile {
     }
 
     fn read(self: Arc<Self>, position: Vec<u8>, mut outlet: Outlet) -> BoxFuture<'static, ()> {
-        let mut follower =
-            Follower { live: self.path.clone(), position: serde_json::from_slice(&position).ok(), open: None };
+        let mut follower = Follower::new(self.path.clone(), &position);
         Box::pin(async move { while follower.pump(&mut outlet).await.is_ok() {} })
     }
 }
 
-struct Follower {
+pub(super) struct Follower {
     live: PathBuf,
     position: Option<Position>,
     open: Option<Open>,
@@ -70,7 +69,11 @@ struct Open {
 }
 
 impl Follower {
-    async fn pump(&mut self, outlet: &mut Outlet) -> Result<(), Closed> {
+    pub fn new(live: PathBuf, position: &[u8]) -> Self {
+        Self { live, position: serde_json::from_slice(position).ok(), open: None }
+    }
+
+    pub async fn pump(&mut self, outlet: &mut Outlet) -> Result<(), Closed> {
         match tokio::task::block_in_place(|| self.step()) {
             Ok(Some(reading)) => {
                 return outlet.deliver(reading, serde_json::to_vec(&self.position).unwrap_or_default()).await;

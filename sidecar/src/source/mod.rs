@@ -2,6 +2,7 @@
 
 mod file;
 mod rotation;
+mod spool;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use nhiguard_runtime::health::Health;
 use tokio::sync::{mpsc, watch};
 
 pub use self::file::AuditFile;
+pub use self::spool::Spool;
 
 pub trait Source: Send + Sync {
     /// Unique in the cluster and the same after a restart: the operator keeps the position under it.

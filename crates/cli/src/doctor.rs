@@ -1,0 +1,225 @@
+//! `nhiguard doctor`: is anything being seen, and would anything be stopped?
+
+use std::process::ExitCode;
+
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim};
+use kube::Api;
+use kube::api::PostParams;
+use nhiguard_audit::Coverage;
+use nhiguard_engine::config::SIDECAR_ACCOUNT;
+use nhiguard_engine::spec::Response;
+use nhiguard_engine::text::{count, printable, span};
+use nhiguard_engine::time::MINUTE;
+use nhiguard_engine::{Time, names};
+use nhiguard_runtime::objects::{PAUSE, PROBE_ANSWER, PROBE_USER, Pause, REPORT, RESPONDER};
+use nhiguard_runtime::report::{self, Intake, Report};
+use nhiguard_runtime::{chain, now};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Installation;
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 when nothing fails, 1 when a check does, 2 when the cluster cannot be asked.")]
+pub struct Args {
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    installation: Installation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    level: Level,
+    message: String,
+}
+
+#[derive(Default, Serialize)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn add(&mut self, name: &'static str, level: Level, message: impl AsRef<str>) {
+        self.0.push(Check { name, level, message: printable(message.as_ref(), 1000) });
+    }
+
+    /// `otherwise` is the level and the advice for when it does not hold.
+    fn expect(&mut self, name: &'static str, holds: Result<bool, String>, good: &str, otherwise: (Level, &str)) {
+        match holds {
+            Ok(true) => self.add(name, Level::Ok, good),
+            Ok(false) => self.add(name, otherwise.0, otherwise.1),
+            Err(why) => self.add(name, Level::Warn, format!("cannot be checked: {why}")),
+        }
+    }
+}
+
+pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let (client, namespace) = (args.installation.connection.client().await?, &args.installation.nhiguard_namespace);
+    let (maps, mut checks) = (Api::<ConfigMap>::namespaced(client.clone(), namespace), Checks::default());
+    let report =
+        maps.get_opt(REPORT).await?.and_then(|map| serde_json::from_str::<Report>(map.data?.get(report::KEY)?).ok());
+    if let Some(report) = &report {
+        intake(report, &mut checks);
+        enforcement(&client, namespace, report.max_response, &mut checks).await;
+        let paused = maps.get_opt(PAUSE).await?.is_some_and(|map| Pause::read(&map).paused);
+        checks.expect(
+            "switch",
+            Ok(!paused),
+            "enforcement is on",
+            (Level::Warn, "enforcement is paused: `nhiguard resume` turns it on"),
+        );
+    } else {
+        let claims = Api::<PersistentVolumeClaim>::namespaced(client, namespace).list(&Default::default()).await;
+        let unbound = claims
+            .into_iter()
+            .flatten()
+            .any(|claim| claim.status.and_then(|status| status.phase).as_deref() == Some("Pending"));
+        checks.add("operator", Level::Fail, match unbound {
+            true => "its volume is Pending. With no default StorageClass, uninstall, delete the claim, and set operator.storage.className or operator.storage.hostPath".to_owned(),
+            false => format!("it has never run in the namespace {namespace}. See `kubectl -n {namespace} get pods`, or name another with --nhiguard-namespace"),
+        });
+    }
+    match args.output {
+        Format::Json => output::print_json(&checks)?,
+        Format::Table => {
+            let line = |check: &Check| {
+                format!("{:5} {:14} {}", format!("{:?}", check.level).to_uppercase(), check.name, check.message)
+            };
+            output::print(&checks.0.iter().map(line).collect::<Vec<_>>().join("\n"))?;
+        }
+    }
+    Ok(ExitCode::from(u8::from(checks.0.iter().any(|check| check.level == Level::Fail))))
+}
+
+fn intake(report: &Report, checks: &mut Checks) {
+    let silence = now() - report.written;
+    checks.expect(
+        "operator",
+        Ok(silence < MINUTE),
+        "running",
+        (Level::Fail, &format!("it last reported {} ago. Blocks hold, but nothing new is scored", span(silence))),
+    );
+    report.faults.iter().for_each(|fault| checks.add("operator", Level::Fail, fault));
+    if report.intake != Intake::Flowing {
+        let advice = "no audit event is arriving. Check that a sidecar runs on each control-plane node, that audit logging is on, and that audit.file.path is right";
+        checks.add("events", if report.intake == Intake::Starting { Level::Warn } else { Level::Fail }, advice);
+    }
+    let mut coverage = Coverage::default();
+    for (name, source) in &report.sources {
+        let (lag, idle) = (source.last_arrival - source.last_event, report.written - source.last_arrival);
+        let (level, state) = match source.fault.as_str() {
+            "" if source.last_arrival == Time(0) => (Level::Warn, "nothing yet".to_owned()),
+            "" if idle > 10 * MINUTE => (Level::Warn, format!("silent for {}", span(idle))),
+            "" if lag > 10 * MINUTE => {
+                (Level::Warn, format!("{} late. After 15 minutes a BLOCK is only annotated", span(lag)))
+            }
+            "" => {
+                (if source.gaps + source.skipped > 0 { Level::Warn } else { Level::Ok }, format!("{} late", span(lag)))
+            }
+            fault => (Level::Fail, fault.to_owned()),
+        };
+        checks.add(
+            "events",
+            level,
+            format!(
+                "{name}: {state}; {}, {} skipped, {}",
+                count(source.records, "record"),
+                source.skipped,
+                count(source.gaps, "gap")
+            ),
+        );
+        coverage.add(source.coverage);
+    }
+    if report.intake == Intake::Flowing {
+        let gaps = coverage.gaps();
+        gaps.iter().for_each(|gap| checks.add("signals", Level::Warn, gap));
+        if gaps.is_empty() {
+            checks.add("signals", Level::Ok, "the log has reads, credential ids, addresses and bodies");
+        }
+        let hidden = "no pod has been seen at its own address, so a token used away from its pod goes unnoticed. Is there NAT or a load balancer between pods and the API server?";
+        checks.expect(
+            "addresses",
+            Ok(report.true_addresses),
+            "pods are seen at their own addresses",
+            (Level::Warn, hidden),
+        );
+    }
+}
+
+/// The webhooks fail open, so a dead one looks like a quiet one until it is asked something that it must refuse.
+async fn enforcement(client: &kube::Client, namespace: &str, max_response: Response, checks: &mut Checks) {
+    let needed_from = |response| if max_response >= response { Level::Fail } else { Level::Warn };
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"nonResourceAttributes": {"path": "/", "verb": "get"}}});
+    let request = http::Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews")
+        .header("impersonate-user", PROBE_USER)
+        .header("content-type", "application/json");
+    let admission = match request.body(review.to_string().into_bytes()) {
+        Ok(request) => client
+            .request_text(request)
+            .await
+            .map(|_| false)
+            .or_else(|error| Some(true).filter(|_| chain(&error).contains(PROBE_ANSWER)).ok_or(chain(&error))),
+        Err(error) => Err(error.to_string()),
+    };
+    let advice = "the API server gets no answer from the admission webhook, so no write is refused. Are the sidecars ready? If the control plane cannot reach pods, set sidecar.hostNetwork";
+    checks.expect(
+        "admission",
+        admission,
+        "a blocked credential's writes reach the webhook",
+        (needed_from(Response::Deny), advice),
+    );
+
+    let ask = async |spec: Value| {
+        let review =
+            serde_json::from_value(json!({"metadata": {}, "spec": spec})).map_err(|error| error.to_string())?;
+        let answer = Api::<SubjectAccessReview>::all(client.clone()).create(&PostParams::default(), &review).await;
+        answer.map(|review| review.status.unwrap_or_default()).map_err(|error| chain(&error))
+    };
+    let extra = json!({"authentication.kubernetes.io/credential-id": [now()]});
+    let probe =
+        ask(json!({"user": PROBE_USER, "extra": extra, "nonResourceAttributes": {"path": "/", "verb": "get"}})).await;
+    let advice = "the authorization webhook is not called, so a blocked credential can still read. Set it up with `nhiguard api-server-files`, where the platform allows";
+    checks.expect(
+        "authorization",
+        probe.map(|status| status.reason.unwrap_or_default().contains(PROBE_ANSWER)),
+        "a blocked credential's reads reach the webhook",
+        (Level::Warn, advice),
+    );
+
+    let lease =
+        Api::<Lease>::namespaced(client.clone(), namespace).get_opt(RESPONDER).await.map_err(|error| chain(&error));
+    let held = lease.map(|lease| {
+        lease.and_then(|lease| lease.spec?.renew_time).is_some_and(|at| now() - Time::from(at.0) < MINUTE)
+    });
+    checks.expect(
+        "responder",
+        held,
+        "a sidecar holds the Lease",
+        (Level::Fail, "no sidecar holds the Lease, so nothing is annotated or revoked"),
+    );
+    if max_response == Response::Revoke {
+        let eviction = json!({"verb": "create", "resource": "pods", "subresource": "eviction"});
+        let allowed = ask(json!({"user": names::username(namespace, SIDECAR_ACCOUNT), "resourceAttributes": eviction}))
+            .await
+            .map(|status| status.allowed);
+        checks.expect(
+            "revocation",
+            allowed,
+            "the responder may evict",
+            (Level::Fail, "maxResponse is Revoke, but the sidecar's account may not evict pods"),
+        );
+    } else {
+        checks.add("revocation", Level::Ok, format!("off: maxResponse is {max_response:?}"));
+    }
+}

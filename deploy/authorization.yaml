@@ -1,0 +1,26 @@
+# For --authorization-config. `nhiguard api-server-files` writes it with the accounts that are exempt filled in.
+apiVersion: apiserver.config.k8s.io/v1
+kind: AuthorizationConfiguration
+authorizers:
+  - {type: Node, name: node}
+  - type: Webhook
+    name: nhiguard
+    webhook:
+      timeout: 1s
+      failurePolicy: NoOpinion
+      # A cached "no opinion" would let a blocked credential go on. Before Kubernetes 1.34, remove the last
+      # of these three lines.
+      authorizedTTL: 1ms
+      unauthorizedTTL: 1ms
+      cacheUnauthorizedRequests: false
+      subjectAccessReviewVersion: v1
+      matchConditionSubjectAccessReviewVersion: v1
+      connectionInfo:
+        type: KubeConfigFile
+        kubeConfigFile: /etc/kubernetes/nhiguard/authorization.kubeconfig
+      matchConditions:
+        - expression: request.user.startsWith('system:serviceaccount:')
+        - expression: "!has(request.resourceAttributes) || request.resourceAttributes.resource != 'leases'"
+        - expression: >-
+            !(request.user in [])
+  - {type: RBAC, name: rbac}

@@ -1,0 +1,152 @@
+//! Sends every finding to every receiver, at least once, and again when it is resolved.
+
+mod format;
+mod outbox;
+
+use std::error::Error;
+use std::io::Write;
+use std::time::Duration;
+
+use nhiguard_engine::config::{Receiver, ReceiverKind};
+use nhiguard_engine::time::{MINUTE, SECOND};
+use nhiguard_runtime::health::Health;
+use nhiguard_runtime::telemetry::KeyValue;
+use nhiguard_runtime::{counter, now};
+use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
+use ring::hmac;
+use serde_json::{Value, json};
+use tonic::transport::{ClientTlsConfig, Endpoint};
+
+use self::format::Notice;
+pub(crate) use self::outbox::Outbox;
+use self::outbox::Stage;
+use crate::state::Shared;
+
+const STDOUT: &str = "standard output";
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+const RESOLVE_EVERY: Duration = Duration::from_secs(3);
+/// Alertmanager forgets an alert that is not sent again.
+const REPEAT_EVERY: Duration = Duration::from_secs(120);
+
+counter!(NOTIFICATIONS, "nhiguard_notifications", "Attempts to deliver a notice");
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// The receiver understood the notice and will never take it.
+#[derive(Debug, thiserror::Error)]
+#[error("the receiver refused the notice with HTTP {0}")]
+struct Refused(u16);
+
+pub(crate) async fn run(shared: &Shared, health: &Health) {
+    let receivers = || [None].into_iter().chain(shared.config.notifications.iter().map(Some));
+    shared.lock().outbox.set_receivers(receivers().map(|receiver| name(receiver).to_owned()));
+    let resolve = async {
+        loop {
+            tokio::time::sleep(RESOLVE_EVERY).await;
+            let state = &mut *shared.lock();
+            if state.outbox.resolve(&state.engine, now()) {
+                shared.to_send.send_replace(());
+            }
+        }
+    };
+    // Side by side, so that a slow receiver holds up no other.
+    tokio::join!(resolve, futures::future::join_all(receivers().map(|receiver| serve(receiver, shared, health))));
+}
+
+fn name(receiver: Option<&Receiver>) -> &str {
+    receiver.map_or(STDOUT, |receiver| &receiver.name)
+}
+
+async fn serve(receiver: Option<&Receiver>, shared: &Shared, health: &Health) {
+    let (name, cluster) = (name(receiver), &shared.config.cluster_name);
+    let (part, mut news, mut backoff) = (format!("notifying {name}"), shared.to_send.subscribe(), Duration::ZERO);
+    let mut repeat = tokio::time::interval(REPEAT_EVERY);
+    loop {
+        let next = shared.lock().outbox.peek(name);
+        let Some((number, state, finding)) = next else {
+            tokio::select! {
+                _ = news.changed() => {}
+                _ = repeat.tick() => repeat_open(receiver, shared).await,
+            }
+            continue;
+        };
+        let sent = tokio::time::timeout(TIMEOUT, send(receiver, &Notice { cluster, state, finding: &finding })).await;
+        let sent = sent.unwrap_or_else(|_| Err("it did not answer".into()));
+        NOTIFICATIONS.add(1, &[KeyValue::new("result", if sent.is_ok() { "delivered" } else { "failed" })]);
+        match &sent {
+            Ok(()) => health.fine(&part),
+            Err(error) => health.failing(&part, nhiguard_runtime::chain(&**error)),
+        }
+        if sent.is_err_and(|error| !error.is::<Refused>()) {
+            backoff = (backoff * 2 + Duration::from_millis(500)).min(MAX_BACKOFF);
+            tokio::time::sleep(backoff).await;
+        } else {
+            backoff = Duration::ZERO;
+            shared.lock().outbox.taken(name, number);
+        }
+    }
+}
+
+async fn repeat_open(receiver: Option<&Receiver>, shared: &Shared) {
+    let Some(receiver) = receiver.filter(|receiver| receiver.kind == ReceiverKind::Alertmanager) else { return };
+    let alert = |finding| {
+        Notice { cluster: &shared.config.cluster_name, state: Stage::Firing, finding }
+            .alertmanager(now(), now() + 15 * MINUTE)
+    };
+    let open: Vec<_> =
+        shared.lock().outbox.open.values().filter(|finding| finding.decision >= receiver.from).cloned().collect();
+    if !open.is_empty() {
+        _ = tokio::time::timeout(TIMEOUT, post(receiver, &open.iter().map(alert).collect())).await;
+    }
+}
+
+async fn send(receiver: Option<&Receiver>, notice: &Notice<'_>) -> Result<(), Failure> {
+    let Some(receiver) = receiver else {
+        return Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(notice)?)?);
+    };
+    match receiver.kind {
+        _ if notice.finding.decision < receiver.from => Ok(()),
+        ReceiverKind::Webhook => post(receiver, &json!(notice)).await,
+        ReceiverKind::Slack => post(receiver, &notice.slack()).await,
+        ReceiverKind::Alertmanager => post(receiver, &json!([notice.alertmanager(now(), now() + 15 * MINUTE)])).await,
+        ReceiverKind::Otlp => {
+            let channel = Endpoint::from_shared(url(receiver)?)?
+                .tls_config(ClientTlsConfig::new().with_native_roots())?
+                .connect()
+                .await?;
+            LogsServiceClient::new(channel).export(notice.otlp()).await?;
+            Ok(())
+        }
+    }
+}
+
+/// Files are read each time, so that a rotated Secret needs no restart.
+fn read(path: &std::path::Path) -> Result<String, Failure> {
+    Ok(std::fs::read_to_string(path)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?
+        .trim()
+        .to_owned())
+}
+
+fn url(receiver: &Receiver) -> Result<String, Failure> {
+    receiver.url_file.as_deref().map_or_else(|| Ok(receiver.url.clone().unwrap_or_default()), read)
+}
+
+async fn post(receiver: &Receiver, body: &Value) -> Result<(), Failure> {
+    let (body, timestamp) = (body.to_string(), now().0 / SECOND);
+    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
+    let mut request = client.post(url(receiver)?).header("content-type", "application/json");
+    if let Some(key) = receiver.signing_key_file.as_deref().map(read).transpose()? {
+        let tag =
+            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), format!("{timestamp}.{body}").as_bytes());
+        let hex: String = tag.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        request = request.header("nhiguard-timestamp", timestamp).header("nhiguard-signature", format!("sha256={hex}"));
+    }
+    // The URL may be a secret, and errors reach logs and the report.
+    match request.body(body).send().await.map_err(reqwest::Error::without_url)?.status().as_u16() {
+        200..300 => Ok(()),
+        code @ (400 | 413 | 422) => Err(Refused(code).into()),
+        code => Err(format!("it answered HTTP {code}").into()),
+    }
+}

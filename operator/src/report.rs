@@ -1,0 +1,108 @@
+//! Says how the intake of events is going: in metrics, in each profile's conditions, and to `nhiguard doctor`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use nhiguard_engine::time::{DAY, MINUTE, SECOND, Span};
+use nhiguard_engine::{Decision, Time};
+use nhiguard_runtime::health::Health;
+use nhiguard_runtime::now;
+use nhiguard_runtime::objects::{self, REPORT};
+use nhiguard_runtime::report::{self, Intake, Report, Source};
+use nhiguard_runtime::telemetry::{self, KeyValue};
+
+use crate::state::{Shared, State};
+
+const EVERY: Duration = Duration::from_secs(10);
+/// Leases alone keep every cluster's log busy, but managed clusters deliver it in lumps.
+const SILENT_AFTER: Span = 10 * MINUTE;
+const PART: &str = "writing the report";
+
+pub(crate) async fn run(client: kube::Client, shared: &Arc<Shared>, health: &Health) {
+    observe(shared);
+    let (maps, started) = (Api::<ConfigMap>::namespaced(client, &shared.config.namespace), now());
+    loop {
+        let report = {
+            let mut state = shared.lock();
+            // Nodes and pods come and go, and their sources with them.
+            state.sources.retain(|_, source| source.stream > 0 || now() - source.last_arrival.max(started) < 30 * DAY);
+            state.intake = state.judge_intake(started, now());
+            let sources = state
+                .sources
+                .iter()
+                .map(|(name, source)| (name.clone(), Source { position: Vec::new(), ..source.clone() }))
+                .collect();
+            let (max_response, true_addresses) = (shared.config.max_response, state.engine.sees_true_addresses());
+            Report {
+                written: now(),
+                max_response,
+                intake: state.intake,
+                true_addresses,
+                sources,
+                faults: health.faults(),
+            }
+        };
+        let data = Some([(report::KEY.to_owned(), serde_json::to_string_pretty(&report).unwrap_or_default())].into());
+        let map = Patch::Apply(ConfigMap { metadata: objects::metadata(REPORT), data, ..ConfigMap::default() });
+        match tokio::time::timeout(EVERY, maps.patch(REPORT, &PatchParams::apply("nhiguard").force(), &map)).await {
+            Ok(Err(error)) => health.failing(PART, nhiguard_runtime::chain(&error)),
+            _ => health.fine(PART),
+        }
+        tokio::time::sleep(if report.intake == Intake::Starting { EVERY / 10 } else { EVERY }).await;
+    }
+}
+
+impl State {
+    fn judge_intake(&self, started: Time, now: Time) -> Intake {
+        let mut live = self.sources.values().filter(|source| source.stream > 0);
+        if self.sources.values().any(|source| source.fault.is_empty() && now - source.last_arrival < SILENT_AFTER) {
+            Intake::Flowing
+        } else if live.clone().any(|source| source.fault.starts_with("nothing parsed")) {
+            Intake::NothingParsed
+        } else if now - started > MINUTE || live.any(|source| !source.fault.is_empty()) {
+            Intake::NothingArriving
+        } else {
+            Intake::Starting
+        }
+    }
+}
+
+fn observe(shared: &Arc<Shared>) {
+    let gauge = |name, description, read: fn(&State) -> Option<f64>| {
+        let shared = shared.clone();
+        telemetry::gauge(name, description, move || read(&shared.lock()));
+    };
+    gauge("nhiguard_nothing_arriving", "1 while no audit event arrives", |state| {
+        Some((state.intake == Intake::NothingArriving).into())
+    });
+    gauge("nhiguard_nothing_parsed", "1 while what arrives is not an audit log", |state| {
+        Some((state.intake == Intake::NothingParsed).into())
+    });
+    gauge("nhiguard_audit_lag_seconds", "How old the slowest source's latest event was when it arrived", |state| {
+        let recent = state.sources.values().filter(|source| now() - source.last_arrival < SILENT_AFTER);
+        recent.map(|source| source.last_arrival - source.last_event).max().map(|lag| lag as f64 / SECOND as f64)
+    });
+    gauge("nhiguard_notifications_pending", "Notices that some receiver has yet to take", |state| {
+        Some(state.outbox.pending() as f64)
+    });
+    let shared = shared.clone();
+    telemetry::meter()
+        .u64_observable_gauge("nhiguard_profiles")
+        .with_description("Profiles by decision")
+        .with_callback(move |gauge| {
+            let state = shared.lock();
+            let decisions = || {
+                state.accounts.values().filter_map(|account| Some(account.profile.as_ref()?.status.as_ref()?.decision))
+            };
+            for wanted in [Decision::Allow, Decision::Alert, Decision::Block] {
+                gauge.observe(
+                    decisions().filter(|&decision| decision == wanted).count() as u64,
+                    &[KeyValue::new("decision", wanted.to_string())],
+                );
+            }
+        })
+        .build();
+}
