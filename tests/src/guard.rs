@@ -178,7 +178,7 @@ fn start_sidecar(
         format!("--webhook-listen=127.0.0.1:{webhooks}"),
         format!("--operator=127.0.0.1:{score_port}"),
     ]);
-    sidecar.arg("--audit-log").arg(log).arg("--token-file").arg(cluster.path("sidecar.token"));
+    sidecar.arg(format!("--audit-log={}", log.display())).arg("--token-file").arg(cluster.path("sidecar.token"));
     Process::start(sidecar, cluster.folder(), &format!("sidecar-{node}"))
 }
 

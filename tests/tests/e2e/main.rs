@@ -1,10 +1,12 @@
 //! nhiguard against a real API server. Each test has a control plane of its own.
 
 mod grpc;
+mod outputs;
 mod profiles;
 mod replay;
 mod revoke;
 mod safety;
+mod webhooks;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
