@@ -27,7 +27,7 @@ pub(crate) struct Checkpoints {
 
 impl Checkpoints {
     pub fn new(shared: Arc<Shared>, store: Arc<Store>, health: Health) -> Self {
-        Self { shared, store, health, unsaved: Changes::default(), tidied: now() }
+        Self { shared, store, health, unsaved: Changes::default(), tidied: Time(0) }
     }
 
     pub async fn run(&mut self) {
@@ -48,7 +48,9 @@ impl Checkpoints {
                 let mut state = self.shared.lock();
                 if now() - self.tidied > HOUR {
                     self.tidied = now();
-                    state.forget_departed(now());
+                    let cutoff = now() + -self.shared.config.history.retention;
+                    state.tidy(now(), cutoff);
+                    self.unsaved.cutoff = Some(cutoff);
                 }
                 self.unsaved.collect(&mut state)?;
             }

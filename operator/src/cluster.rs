@@ -12,6 +12,7 @@ use nhiguard_engine::facts::Fact;
 use nhiguard_engine::spec::Declared;
 use nhiguard_engine::time::{DAY, MINUTE, Span};
 use nhiguard_engine::{Credential, Decision, Time, names};
+use nhiguard_investigate::Happening;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::now;
 use nhiguard_runtime::objects::MANAGED_BY;
@@ -91,6 +92,8 @@ impl State {
             }
         }
         if edited {
+            // Storing one again changes nothing.
+            self.happenings.extend(profile.overrides.iter().map(|entry| Happening::of_override(&user, entry)));
             self.engine.declare(&user, &profile.declared, if self.loaded { &profile.overrides } else { &[] }, now());
         }
         // Our own writes come back here too, and find nothing more to do.
@@ -148,18 +151,22 @@ impl State {
         self.loaded = true;
     }
 
-    /// Drops the identities of accounts that are long gone.
-    pub fn forget_departed(&mut self, now: Time) {
+    /// Drops activity from before `cutoff`, people not seen since, and the identities of accounts that are long gone.
+    pub fn tidy(&mut self, now: Time, cutoff: Time) {
+        self.recorder.retain(cutoff);
         let exists = |user: &str| self.accounts.get(user).is_some_and(|account| account.uid.is_some());
-        let departed = self.engine.users().filter(|user| names::service_account(user).is_some() && !exists(user));
+        let departed = self.engine.users().filter(|user| !exists(user));
         let idle = |user: &&str| {
-            self.engine
-                .view(user, now)
-                .seen
-                .is_none_or(|(first, last)| now - last > (last - first).clamp(DAY, BASELINE_OUTLIVES))
+            self.engine.view(user, now).seen.is_none_or(|(first, last)| match names::service_account(user) {
+                Some(_) => now - last > (last - first).clamp(DAY, BASELINE_OUTLIVES),
+                None => last < cutoff,
+            })
         };
         let departed: Vec<_> = departed.filter(idle).map(str::to_owned).collect();
-        departed.iter().for_each(|user| self.engine.forget(user));
+        for user in &departed {
+            self.engine.forget(user);
+            self.recorder.forget(user);
+        }
         self.forgotten.extend(departed);
     }
 }

@@ -11,6 +11,7 @@ mod certificates;
 mod checkpoint;
 mod cluster;
 mod notify;
+mod query;
 mod reconcile;
 mod report;
 mod score;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 use kube::Api;
 use nhiguard_engine::Config;
+use nhiguard_investigate::Pseudonyms;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::{objects, tls};
 use tokio::net::TcpListener;
@@ -35,6 +37,8 @@ use crate::store::{Store, StoreError};
 
 pub struct Options {
     pub config: Config,
+    pub pseudonyms: Pseudonyms,
+    pub query_port: u16,
     /// The folder of the store.
     pub data: PathBuf,
     pub listen: SocketAddr,
@@ -56,13 +60,14 @@ pub enum Error {
 }
 
 /// Runs until SIGTERM, then stores what it has.
-pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
+pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error> {
     let listen = async |address| TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error));
     let (grpc, probes) = (listen(options.listen).await?, listen(options.health_listen).await?);
+    let queries = listen((std::net::Ipv4Addr::LOCALHOST, options.query_port).into()).await?;
     let (health, config) = (Health::default(), Arc::new(options.config.clone()));
     let store = Arc::new(Store::open(&options.data)?);
     let (to_fit, fits) = std::sync::mpsc::channel();
-    let shared = Arc::new(Shared::new(config.clone(), to_fit));
+    let shared = Arc::new(Shared::new(config.clone(), std::mem::take(&mut options.pseudonyms), to_fit));
     train::spawn(shared.clone(), fits);
 
     tokio::spawn(certificates::maintain(client.clone(), certificates::Plan::new(&options), health.clone()));
@@ -77,6 +82,9 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     store.load(&mut shared.lock())?;
     tracing::info!("ready: {} accounts, scoring on {}", shared.lock().accounts.len(), options.listen);
 
+    let answer = tonic::transport::Server::builder()
+        .add_service(query::service(shared.clone(), store.clone()))
+        .serve_with_incoming(tonic::transport::server::TcpIncoming::from(queries).with_nodelay(Some(true)));
     let mut checkpoints = checkpoint::Checkpoints::new(shared.clone(), store, health.clone());
     let serve = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(20)))
@@ -84,6 +92,7 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
         .serve_with_incoming(certificate.accept(grpc));
     tokio::select! {
         served = serve => served?,
+        served = answer => served?,
         () = reconcile::run(client.clone(), &shared, &health) => {}
         () = announce::run(client.clone(), &shared) => {}
         () = notify::run(&shared, &health) => {}

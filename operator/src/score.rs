@@ -6,6 +6,7 @@ use nhiguard_crds::{Done, Outcome};
 use nhiguard_engine::config::SIDECAR_ACCOUNT;
 use nhiguard_engine::time::{MINUTE, Span};
 use nhiguard_engine::{Credential, Event, names, text};
+use nhiguard_investigate::Happening;
 use nhiguard_proto::feed_request::Message;
 use nhiguard_proto::score_server::{Score, ScoreServer};
 use nhiguard_proto::{Delivery, FeedRequest, FeedResponse, MAX_MESSAGE, ReportRequest, ReportResponse};
@@ -131,7 +132,7 @@ impl State {
             if event.time - now > CLOCK_SKEW {
                 event.time = now;
             }
-            self.engine.observe(&event);
+            self.pseudonyms.apply(&event, |event| self.recorder.observe(&mut self.engine, event));
             source.coverage.note(&event);
             (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);
         }
@@ -164,6 +165,12 @@ impl State {
         ) {
             self.engine.end(&user, credential, now());
         }
+        self.happenings.push(Happening {
+            time: now(),
+            user: user.clone(),
+            what: format!("{:?}", outcome.result),
+            detail: outcome.message.clone(),
+        });
         account.outcomes.insert(finding, outcome);
         self.urgent.insert(user);
     }

@@ -8,6 +8,7 @@ use nhiguard_crds::{Outcome, Status};
 use nhiguard_engine::layers::Fit;
 use nhiguard_engine::spec::{Declared, Override};
 use nhiguard_engine::{Config, Engine, Finding, Repeats, Time};
+use nhiguard_investigate::{Happening, Pseudonyms, Recorder};
 use nhiguard_runtime::report::{Intake, Source};
 use tokio::sync::{Notify, watch};
 
@@ -29,6 +30,8 @@ pub(crate) struct Shared {
 
 pub(crate) struct State {
     pub engine: Engine,
+    pub recorder: Recorder,
+    pub pseudonyms: Pseudonyms,
     /// By username: every service account that exists, or has a profile.
     pub accounts: IndexMap<String, Account>,
     pub sources: BTreeMap<String, Source>,
@@ -39,6 +42,8 @@ pub(crate) struct State {
     pub outbox: Outbox,
     pub unannounced: Vec<Finding>,
     pub unstored: Vec<Finding>,
+    /// Responses and feedback that have yet to be stored.
+    pub happenings: Vec<Happening>,
     /// Models that have been fitted, and not yet stored.
     pub fitted: Vec<(String, Fit)>,
     /// Identities to drop from the store.
@@ -76,9 +81,12 @@ pub(crate) struct Profile {
 }
 
 impl Shared {
-    pub fn new(config: Arc<Config>, to_fit: mpsc::Sender<(String, Fit)>) -> Self {
+    pub fn new(config: Arc<Config>, pseudonyms: Pseudonyms, to_fit: mpsc::Sender<(String, Fit)>) -> Self {
         let state = State {
             engine: Engine::new(config.clone()),
+            recorder: Recorder::default(),
+            pseudonyms,
+            happenings: Vec::new(),
             accounts: IndexMap::new(),
             sources: BTreeMap::new(),
             urgent: IndexSet::new(),

@@ -1,10 +1,13 @@
 //! The embedded store. It holds our own versioned bytes, so that no library's encoding is part of the format.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Seek;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use nhiguard_engine::{Finding, Time};
+use nhiguard_investigate::Happening;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::state::State;
@@ -16,6 +19,9 @@ pub const FILE_NAME: &str = "nhiguard.redb";
 const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
 const IDENTITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("identities");
 const MODELS: TableDefinition<&str, &[u8]> = TableDefinition::new("models");
+const ACTIVITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("activities");
+/// Responses and feedback as JSON, by time and account.
+const HISTORY: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("history");
 /// JSON, by time and id.
 const FINDINGS: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("findings");
 
@@ -72,6 +78,10 @@ pub(crate) struct Changes {
     /// None for one that is to go.
     identities: BTreeMap<String, Option<Vec<u8>>>,
     models: BTreeMap<String, Option<Vec<u8>>>,
+    activities: BTreeMap<String, Option<Vec<u8>>>,
+    happenings: Vec<Happening>,
+    /// Findings and history from before this are to go.
+    pub cutoff: Option<Time>,
     findings: Vec<Finding>,
     surroundings: Vec<u8>,
     sources: Vec<u8>,
@@ -84,6 +94,7 @@ impl Changes {
     pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
         for user in state.forgotten.drain(..) {
             self.models.insert(user.clone(), None);
+            self.activities.insert(user.clone(), None);
             self.identities.insert(user, None);
         }
         for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
@@ -92,6 +103,10 @@ impl Changes {
         for (user, identity) in state.engine.take_changed() {
             self.identities.insert(user.to_owned(), Some(postcard::to_stdvec(identity)?));
         }
+        for (user, activity) in state.recorder.take_changed() {
+            self.activities.insert(user.to_owned(), Some(postcard::to_stdvec(activity)?));
+        }
+        self.happenings.append(&mut state.happenings);
         self.findings.append(&mut state.unstored);
         if state.outbox.take_changed() {
             self.outbox = Some(serde_json::to_vec(&state.outbox)?);
@@ -108,7 +123,9 @@ impl Changes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.identities.is_empty()
+        self.cutoff.is_none()
+            && self.happenings.is_empty()
+            && self.identities.is_empty()
             && self.models.is_empty()
             && self.findings.is_empty()
             && self.outbox.is_none()
@@ -161,6 +178,10 @@ impl Store {
                 let (user, identity) = entry?;
                 state.engine.restore(user.value(), postcard::from_bytes(identity.value())?, nhiguard_runtime::now());
             }
+            for entry in transaction.open_table(ACTIVITIES)?.iter()? {
+                let (user, activity) = entry?;
+                state.recorder.restore(user.value(), postcard::from_bytes(activity.value())?);
+            }
             for entry in transaction.open_table(MODELS)?.iter()? {
                 let (user, models) = entry?;
                 state.engine.restore_models(user.value(), postcard::from_bytes(models.value())?);
@@ -170,6 +191,31 @@ impl Store {
         loaded.map_err(|error| StoreError::Open(self.path.clone(), error.into()))?;
         state.catch_up();
         Ok(())
+    }
+
+    pub fn history(&self) -> Result<(Vec<Finding>, Vec<Happening>), StoreError> {
+        fn all<T: serde::de::DeserializeOwned>(
+            database: &Database,
+            table: TableDefinition<(i64, &str), &[u8]>,
+        ) -> Result<Vec<T>, StoreError> {
+            database
+                .begin_read()?
+                .open_table(table)?
+                .iter()?
+                .map(|entry| Ok(serde_json::from_slice(entry?.1.value())?))
+                .collect()
+        }
+        self.with(|database| Ok((all(database, FINDINGS)?, all(database, HISTORY)?)))
+    }
+
+    /// A copy of the file, made while no write is under way. It has no name, and goes when it is closed.
+    pub fn copy(&self) -> Result<File, StoreError> {
+        self.with(|_| {
+            let mut copy = tempfile::tempfile_in(self.path.parent().unwrap_or(Path::new(".")))?;
+            std::io::copy(&mut File::open(&self.path)?, &mut copy)?;
+            copy.rewind()?;
+            Ok(copy)
+        })
     }
 
     pub fn write(&self, changes: &Changes) -> Result<(), StoreError> {
@@ -182,7 +228,9 @@ impl Store {
                 if let Some(outbox) = &changes.outbox {
                     meta.insert("outbox", &outbox[..])?;
                 }
-                for (table, entries) in [(IDENTITIES, &changes.identities), (MODELS, &changes.models)] {
+                for (table, entries) in
+                    [(IDENTITIES, &changes.identities), (MODELS, &changes.models), (ACTIVITIES, &changes.activities)]
+                {
                     let mut table = transaction.open_table(table)?;
                     for (user, value) in entries {
                         match value {
@@ -194,6 +242,14 @@ impl Store {
                 let mut findings = transaction.open_table(FINDINGS)?;
                 for finding in &changes.findings {
                     findings.insert((finding.time.0, finding.id.as_str()), &serde_json::to_vec(finding)?[..])?;
+                }
+                let mut history = transaction.open_table(HISTORY)?;
+                for happening in &changes.happenings {
+                    history.insert((happening.time.0, happening.user.as_str()), &serde_json::to_vec(happening)?[..])?;
+                }
+                if let Some(cutoff) = changes.cutoff {
+                    findings.retain_in(..(cutoff.0, ""), |_, _| false)?;
+                    history.retain_in(..(cutoff.0, ""), |_, _| false)?;
                 }
             }
             Ok(transaction.commit()?)
@@ -216,6 +272,8 @@ fn prepare(database: &Database) -> Result<(), StoreError> {
         meta.insert("installed", &serde_json::to_vec::<Time>(&nhiguard_runtime::now())?[..])?;
         transaction.open_table(IDENTITIES)?;
         transaction.open_table(MODELS)?;
+        transaction.open_table(ACTIVITIES)?;
+        transaction.open_table(HISTORY)?;
         transaction.open_table(FINDINGS)?;
     }
     Ok(transaction.commit()?)

@@ -26,6 +26,7 @@ use tokio::net::TcpListener;
 
 use crate::index::Index;
 use crate::operator::Operator;
+pub use crate::respond::revoke;
 use crate::source::{Source, Spool};
 
 /// How long requests are still answered after SIGTERM, until callers have heard that we are going.

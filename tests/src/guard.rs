@@ -36,6 +36,7 @@ pub struct Guard {
     pub score_port: u16,
     pub trust_port: u16,
     pub webhook_port: u16,
+    pub query_port: u16,
     /// The ports of the operator's and the sidecar's metrics.
     pub metrics_ports: [u16; 2],
     pub cluster: Cluster,
@@ -66,7 +67,8 @@ impl Guard {
         }
         let [score_port, trust_port, webhook_port, operator_metrics, sidecar_metrics] = [(); 5].map(|()| free_port());
         let mut operator = service(&cluster, "operator", score_port, operator_metrics);
-        operator.arg("--data").arg(cluster.path("data"));
+        let query_port = free_port();
+        operator.arg(format!("--query-port={query_port}")).arg("--data").arg(cluster.path("data"));
         let mut operator = Process::start(operator, cluster.folder(), "operator")?;
         let mut sidecar =
             start_sidecar(&cluster, "node-1", log, score_port, [trust_port, webhook_port, sidecar_metrics])?;
@@ -82,6 +84,7 @@ impl Guard {
             score_port,
             trust_port,
             webhook_port,
+            query_port,
             metrics_ports: [operator_metrics, sidecar_metrics],
             cluster,
         })

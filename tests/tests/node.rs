@@ -92,6 +92,9 @@ async fn defaults_only_annotate(cluster: &Cluster) -> Result<()> {
     until("a warning", async || Ok(write(&watched[0].caller).await?.1.contains("nhiguard would block").then_some(())))
         .await?;
     assert_eq!(attempts(&watched[0].caller).await?, ALLOWED);
+    // Through a real port-forward.
+    assert!(cluster.cli("explain shop/watched").await?.contains("192.168.66.6"));
+    assert!(cluster.cli("blast-radius shop/watched").await?.contains("can impersonate shop/default"));
     let advice = cluster.cli("doctor").await?;
     assert!(advice.contains("OK    admission") && advice.contains("WARN  authorization"), "{advice}");
     Ok(())
@@ -174,7 +177,7 @@ async fn survive(cluster: &Cluster, denied: &[Replica]) -> Result<()> {
     cluster.kubectl("-n nhiguard wait pod/nhiguard-operator-0 --for delete").await?;
     assert_eq!(attempts(blocked).await?, [false; 4]);
 
-    cluster.kubectl("-n nhiguard delete daemonset/nhiguard-sidecar --cascade foreground").await?;
+    cluster.kubectl("-n nhiguard delete daemonset/nhiguard-sidecar --cascade=foreground").await?;
     assert_eq!((bystander.caller.work().await?, write(&bystander.caller).await?.0), (200, 201));
     cluster.deploy("newcomer", 1, "").await?;
     assert!(bystander.statuses()?[before.0..].iter().all(|&status| status == 200));

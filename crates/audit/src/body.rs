@@ -38,7 +38,7 @@ pub(crate) fn read(resource: &str, subresource: &str, json: &str) -> Contents {
         ("rolebindings" | "clusterrolebindings", "") => binding,
         ("roles" | "clusterroles", "") => role,
         ("secrets", "") => |secret, contents| {
-            contents.signals.set(Signals::TOKEN_SECRET, secret["type"] == "kubernetes.io/service-account-token")
+            contents.signals.set(Signals::TOKEN_SECRET, secret["type"] == crate::objects::TOKEN_SECRET)
         },
         ("configmaps", "") => config_map,
         ("services", "") => {

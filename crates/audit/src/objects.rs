@@ -1,9 +1,11 @@
 //! Kubernetes objects as facts, whether they come from `kubectl get` or from a watch.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::rbac::v1::{AggregationRule, ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
 use nhiguard_engine::facts::{AccountFact, Fact, NodeFact, PodFact};
 use nhiguard_engine::spec::{Declared, Override};
@@ -26,6 +28,13 @@ pub struct Objects {
     pub facts: Vec<Fact>,
     /// NHIProfile specs, by username.
     pub profiles: Vec<(String, ProfileSpec)>,
+    /// Roles have a namespace here, and ClusterRoles none. So with bindings.
+    pub roles: Vec<ClusterRole>,
+    pub bindings: Vec<ClusterRoleBinding>,
+    /// The Secrets that hold legacy tokens, without their data.
+    pub token_secrets: Vec<ObjectMeta>,
+    /// The images that each account's pods run.
+    pub images: BTreeSet<(String, String)>,
     count: usize,
 }
 
@@ -50,6 +59,20 @@ struct Parts<Spec> {
     metadata: ObjectMeta,
     spec: Option<Spec>,
 }
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Access {
+    metadata: ObjectMeta,
+    rules: Option<Vec<PolicyRule>>,
+    aggregation_rule: Option<AggregationRule>,
+    role_ref: Option<RoleRef>,
+    subjects: Option<Vec<Subject>>,
+    #[serde(default)]
+    r#type: String,
+}
+
+pub const TOKEN_SECRET: &str = "kubernetes.io/service-account-token";
 
 impl Objects {
     /// Adds the output of `kubectl get -o json` or `-o yaml`.
@@ -85,7 +108,27 @@ impl Objects {
             return items.into_iter().try_for_each(|item| self.add(item.get(), kind.trim_end_matches("List")));
         }
         match kind {
-            "Pod" => self.facts.push(Fact::Pod(pod(&serde_json::from_str(json)?))),
+            "Pod" => {
+                let object: Pod = serde_json::from_str(json)?;
+                let images = object
+                    .spec
+                    .iter()
+                    .flat_map(|spec| &spec.containers)
+                    .filter_map(|container| container.image.clone());
+                self.images.extend(images.map(|image| (pod_user(&object), image)));
+                self.facts.push(Fact::Pod(pod(&object)));
+            }
+            "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" | "Secret" => {
+                let Access { mut metadata, rules, aggregation_rule, role_ref, subjects, r#type } =
+                    serde_json::from_str(json)?;
+                metadata.namespace =
+                    if kind.starts_with("Cluster") { None } else { metadata.namespace.or(Some("default".to_owned())) };
+                match role_ref {
+                    Some(role_ref) => self.bindings.push(ClusterRoleBinding { metadata, role_ref, subjects }),
+                    None if kind != "Secret" => self.roles.push(ClusterRole { metadata, rules, aggregation_rule }),
+                    None => self.token_secrets.extend((r#type == TOKEN_SECRET).then_some(metadata)),
+                }
+            }
             "Node" => self.facts.push(Fact::Node(node(&serde_json::from_str(json)?))),
             "ServiceAccount" => self.facts.push(account(&serde_json::from_str::<Parts<()>>(json)?.metadata)),
             "NHIProfile" => {

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use k8s_openapi::api::core::v1::ConfigMap;
+use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::Api;
 use nhiguard_engine::names;
-use nhiguard_runtime::objects::CA;
+use nhiguard_proto::query_client::QueryClient;
+use nhiguard_runtime::objects::{CA, OPERATOR_SERVICE, QUERY_PORT};
+use tonic::transport::Channel;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
     /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
@@ -19,13 +22,16 @@ pub struct Connection {
     context: Option<String>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Installation {
     #[command(flatten)]
     pub connection: Connection,
     /// The namespace that nhiguard is installed in
     #[arg(long, value_name = "NAME", env = "NHIGUARD_NAMESPACE", default_value = "nhiguard")]
     pub nhiguard_namespace: String,
+    /// The operator's Query service, if you forward its port yourself
+    #[arg(long, value_name = "HOST:PORT", env = "NHIGUARD_QUERY")]
+    query: Option<String>,
 }
 
 impl Connection {
@@ -35,6 +41,32 @@ impl Connection {
 }
 
 impl Installation {
+    /// The operator's `Query` service, through a port-forward that needs no local port.
+    pub async fn query(&self, client: &kube::Client) -> anyhow::Result<QueryClient<Channel>> {
+        if let Some(address) = &self.query {
+            return QueryClient::connect(format!("http://{address}"))
+                .await
+                .with_context(|| format!("cannot reach {address}"));
+        }
+        let (namespace, pod) = (&self.nhiguard_namespace, format!("{OPERATOR_SERVICE}-0"));
+        let context = || {
+            format!(
+                "cannot port-forward to the operator, pod {namespace}/{pod}. Is it running there, and may you? To work on log files, pass --log"
+            )
+        };
+        let mut forwarder = Api::<Pod>::namespaced(client.clone(), namespace)
+            .portforward(&pod, &[QUERY_PORT])
+            .await
+            .with_context(context)?;
+        let mut stream = forwarder.take_stream(QUERY_PORT);
+        let connect = tower::service_fn(move |_| {
+            std::future::ready(stream.take().map(TokioIo::new).ok_or("the port-forward has closed"))
+        });
+        Ok(QueryClient::new(
+            Channel::from_static("http://operator").connect_with_connector(connect).await.with_context(context)?,
+        ))
+    }
+
     /// The ConfigMaps of nhiguard's namespace, once it is certain that nhiguard is there.
     pub async fn config_maps(&self) -> anyhow::Result<Api<ConfigMap>> {
         let namespace = &self.nhiguard_namespace;

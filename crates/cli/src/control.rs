@@ -16,15 +16,15 @@ use crate::output;
 #[derive(clap::Args)]
 pub struct Target {
     /// The service account, as NAMESPACE/NAME or its username
-    account: Account,
+    pub account: Account,
     /// Only this credential: as status.suspects names it, or its pod's name, credential id or finding id
     #[arg(long, visible_alias = "finding")]
-    credential: Option<String>,
+    pub credential: Option<String>,
     /// Why, for whoever reads the profile later
     #[arg(long)]
     reason: Option<String>,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
 #[derive(clap::Args)]
@@ -85,7 +85,11 @@ async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result
     for _ in 0..10 {
         let profile = profiles.get_opt(name).await.context("cannot read the profile")?;
         let mut profile = profile.with_context(|| format!("there is no NHIProfile {}", target.account))?;
-        let credential = target.credential.as_deref().map(|text| resolve(&profile, text, action)).transpose()?;
+        let credential = target
+            .credential
+            .as_deref()
+            .map(|text| resolve(&profile, text, action == OverrideAction::Block))
+            .transpose()?;
         // This machine's clock may be behind the API server's.
         let newest = profile.status.iter().flat_map(|status| &status.suspects).map(|suspect| suspect.since).max();
         let at = now().timestamp().max(newest.unwrap_or_default());
@@ -102,7 +106,7 @@ async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result
 }
 
 /// The name in `status.suspects` of the credential that `text` means.
-fn resolve(profile: &NHIProfile, text: &str, action: OverrideAction) -> anyhow::Result<String> {
+pub fn resolve(profile: &NHIProfile, text: &str, to_block: bool) -> anyhow::Result<String> {
     let suspects = || profile.status.iter().flat_map(|status| &status.suspects);
     let means = |names: [Option<&String>; 4]| names.into_iter().flatten().any(|name| name == text);
     let described =
@@ -110,7 +114,7 @@ fn resolve(profile: &NHIProfile, text: &str, action: OverrideAction) -> anyhow::
     let is_verdict = profile.status.iter().flat_map(|status| &status.verdicts).any(|verdict| verdict.finding == text);
     // A credential need not be suspect yet to be blocked.
     let is_credential = ["pod:", "secret:", "JTI=", "X509SHA256="].iter().any(|prefix| text.starts_with(prefix));
-    if described.is_none() && if action == OverrideAction::Block { is_credential } else { is_verdict } {
+    if described.is_none() && if to_block { is_credential } else { is_verdict } {
         return Ok(text.to_owned());
     }
     let overflow = profile.status.iter().flat_map(|status| &status.overflow);

@@ -5,15 +5,17 @@ mod cluster;
 mod control;
 mod doctor;
 mod fingerprint;
+mod investigate;
 mod offline;
 mod output;
+mod revoke;
 mod scan;
 mod services;
 mod simulate;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Notices when a service account's token stops behaving like its owner, and stops that token.
 #[derive(Parser)]
@@ -27,6 +29,10 @@ struct Cli {
 enum Command {
     /// Read audit logs and report the credentials that stopped behaving like their owners
     Scan(scan::Args),
+    #[command(flatten)]
+    Investigate(investigate::Command),
+    /// End a blocked token now, with your own rights
+    Revoke(revoke::Args),
     /// Block an account, or one of its credentials. It is denied if maxResponse allows
     Block(control::Target),
     /// Say whether a finding was benign or confirmed. A benign one is learned and does not recur
@@ -49,6 +55,8 @@ enum Command {
     Operator(services::OperatorArgs),
     /// Run a sidecar, which reads audit logs, answers for trust and responds
     Sidecar(services::SidecarArgs),
+    /// Print a completion script, such as for `source <(nhiguard completion bash)`
+    Completion { shell: clap_complete::Shell },
     /// Print the NHIProfile CustomResourceDefinition
     Crd,
     /// Print the accounts in kube-system that are never denied or revoked
@@ -71,6 +79,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::ControlPlaneAccounts => Ok(output::print(&serde_json::to_string_pretty(
             &nhiguard_engine::names::control_plane().collect::<Vec<_>>(),
         )?)?),
+        Command::Investigate(command) => block_on(investigate::run(command)),
+        Command::Revoke(args) => block_on(revoke::run(&args)),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "nhiguard", &mut script);
+            Ok(output::print(str::from_utf8(&script)?)?)
+        }
         Command::Block(target) => block_on(control::block(&target)),
         Command::Mark(args) => block_on(control::mark(&args)),
         Command::Fingerprint(args) => fingerprint::run(&args),

@@ -7,10 +7,15 @@ use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use nhiguard_audit::objects::Objects;
 use nhiguard_audit::{Coverage, FileReport, Logs, Tally, input};
+use nhiguard_engine::config::Indicators;
 use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::{Config, Engine, Finding, Time};
+use nhiguard_investigate::{Cluster, Happening, Pseudonyms, Recorder, Snapshot, Wanted};
 
-#[derive(clap::Args)]
+pub const DUMP_COMMAND: &str =
+    "kubectl get sa,pods,nodes,roles,rolebindings,clusterroles,clusterrolebindings -A -o json";
+
+#[derive(Clone, clap::Args)]
 pub struct Inputs {
     /// The output of `kubectl get sa,pods,nodes -A -o json` or `-o yaml`, which makes detection sharper
     #[arg(long, value_name = "FILE")]
@@ -22,6 +27,9 @@ pub struct Inputs {
 
 pub struct Replay {
     pub engine: Engine,
+    recorder: Recorder,
+    objects: Objects,
+    cluster_name: String,
     pub findings: Vec<Finding>,
     pub tally: Tally,
     pub repeated: u64,
@@ -36,8 +44,65 @@ pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
     Config::from_yaml(&input::read_to_string(path).with_context(context)?).with_context(context)
 }
 
-pub fn replay(paths: &[PathBuf], inputs: &Inputs) -> anyhow::Result<Replay> {
-    let mut engine = Engine::new(Arc::new(read_config(inputs.config.as_deref())?));
+/// The configuration with the files that it names, for whoever scores events.
+pub fn scoring_config(path: Option<&Path>) -> anyhow::Result<(Config, Pseudonyms)> {
+    let mut config = read_config(path)?;
+    let files = std::mem::take(&mut config.indicators.files);
+    add_indicators(&mut config.indicators, &files)?;
+    let Some(file) = &config.history.pseudonym_key_file else { return Ok((config, Pseudonyms::default())) };
+    let key = input::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    anyhow::ensure!(key.trim().len() >= 16, "the key in {} must have at least 16 characters", file.display());
+    Ok((config, Pseudonyms::new(&key)))
+}
+
+pub fn add_indicators(indicators: &mut Indicators, files: &[PathBuf]) -> anyhow::Result<()> {
+    for file in files {
+        let unusable = nhiguard_investigate::indicators::add(indicators, file, nhiguard_runtime::now())?;
+        if unusable > 0 {
+            eprintln!(
+                "note: {}: left out {} that an audit log cannot match",
+                file.display(),
+                count(unusable as u64, "indicator")
+            );
+        }
+    }
+    Ok(())
+}
+
+impl Inputs {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        Ok(scoring_config(self.config.as_deref())?.0)
+    }
+
+    pub fn has_objects(&self) -> bool {
+        !self.objects.is_empty()
+    }
+}
+
+impl Replay {
+    pub fn into_snapshot(self, wanted: &Wanted) -> (Snapshot, Cluster) {
+        let marks = self
+            .objects
+            .profiles
+            .iter()
+            .flat_map(|(user, spec)| spec.overrides.iter().map(move |entry| Happening::of_override(user, entry)));
+        let (history, cluster) = (marks.collect(), Cluster::new(self.objects));
+        let snapshot = Snapshot::take(
+            &self.engine,
+            &self.recorder,
+            cluster.accounts.keys().map(String::as_str),
+            wanted,
+            self.period.1,
+        );
+        (Snapshot { cluster: self.cluster_name, findings: self.findings, history, ..snapshot }, cluster)
+    }
+}
+
+/// With `record`, each identity's activity is kept too.
+pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Result<Replay> {
+    let (config, pseudonyms) = scoring_config(inputs.config.as_deref())?;
+    let (cluster_name, mut engine, mut recorder) =
+        (config.cluster_name.clone(), Engine::new(Arc::new(config)), Recorder::default());
     let logs = Logs::find(paths)?;
     let mut objects = Objects::default();
     inputs.objects.iter().try_for_each(|path| objects.read(path))?;
@@ -60,7 +125,10 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs) -> anyhow::Result<Replay> {
     let (mut coverage, mut first, mut shown) = (Coverage::default(), Time(i64::MAX), 0);
     let files = logs.read(|event, bytes| {
         apply_edits(&mut engine, event.time);
-        engine.observe(event);
+        pseudonyms.apply(
+            event,
+            |event| if record { recorder.observe(&mut engine, event) } else { _ = engine.observe(event) },
+        );
         coverage.note(event);
         first = first.min(event.time);
         if std::mem::replace(&mut shown, bytes) != bytes {
@@ -89,7 +157,17 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs) -> anyhow::Result<Replay> {
     coverage.gaps().iter().for_each(|gap| eprintln!("note: {gap}"));
     let mut findings = engine.take_findings();
     nhiguard_engine::settle(&mut findings);
-    Ok(Replay { period: (first, engine.clock()), engine, findings, tally, repeated, coverage })
+    Ok(Replay {
+        period: (first, engine.clock()),
+        engine,
+        recorder,
+        objects,
+        cluster_name,
+        findings,
+        tally,
+        repeated,
+        coverage,
+    })
 }
 
 fn progress_bar(size: Option<u64>) -> anyhow::Result<ProgressBar> {

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use comfy_table::{Cell, Color, ContentArrangement, Table};
 use nhiguard_engine::Decision;
+use nhiguard_engine::text::printable;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -23,6 +24,43 @@ pub fn print(text: &str) -> io::Result<()> {
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(print(&serde_json::to_string_pretty(value)?)?)
+}
+
+/// Prints `value` as JSON, or else the text for people.
+pub fn show(format: Format, value: &impl Serialize, text: impl FnOnce() -> String) -> anyhow::Result<()> {
+    match format {
+        Format::Json => print_json(value),
+        Format::Table => Ok(print(&text())?),
+    }
+}
+
+/// Aligned columns as kubectl prints them, and a blank line; or nothing, if there are no rows.
+pub fn columns<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> =
+        [header.map(str::to_owned)].into_iter().chain(rows.map(|row| row.map(|cell| printable(&cell, 200)))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}   "))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+            + "\n"
+    };
+    if rows.len() > 1 { rows.iter().map(line).collect::<String>() + "\n" } else { String::new() }
+}
+
+/// An enum's name, as JSON spells it.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// Text from a log, as one word of a command that a person may paste.
+pub fn argument(text: &str) -> String {
+    let plain = !text.starts_with('-') && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
+    if plain { text.to_owned() } else { format!("'{}'", printable(text, 300).replace('\'', r"'\''")) }
 }
 
 pub fn table(header: &[&str]) -> Table {

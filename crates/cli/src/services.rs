@@ -10,7 +10,7 @@ use nhiguard_runtime::telemetry::Telemetry;
 use nhiguard_sidecar::source::{AuditFile, Source, Spool};
 
 use crate::cluster::Connection;
-use crate::offline::read_config;
+use crate::offline::{read_config, scoring_config};
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -34,6 +34,9 @@ pub struct OperatorArgs {
     /// Where to serve the probes
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9480")]
     health_listen: SocketAddr,
+    /// The loopback port to serve Query on
+    #[arg(long, value_name = "PORT", default_value_t = nhiguard_runtime::objects::QUERY_PORT)]
+    query_port: u16,
     /// How long a serving certificate lasts. It is renewed after a third of that
     #[arg(long, value_name = "DURATION", default_value = "180d", value_parser = humantime::parse_duration)]
     certificate_lifetime: Duration,
@@ -77,8 +80,11 @@ pub struct SidecarArgs {
 
 pub async fn operator(args: OperatorArgs) -> anyhow::Result<()> {
     let _telemetry = Telemetry::start("nhiguard-operator")?;
+    let (config, pseudonyms) = scoring_config(args.common.config.as_deref())?;
     let options = nhiguard_operator::Options {
-        config: read_config(args.common.config.as_deref())?,
+        config,
+        pseudonyms,
+        query_port: args.query_port,
         data: args.data,
         listen: args.listen,
         health_listen: args.health_listen,

@@ -44,6 +44,7 @@ pub struct Config {
     pub allowed_nodes: Patterns,
     /// Where findings go, beside standard output.
     pub notifications: Vec<Receiver>,
+    pub history: History,
     /// For each field, the first entry that matches an account and sets it wins.
     pub defaults: Vec<Defaults>,
 }
@@ -101,6 +102,21 @@ pub enum ReceiverKind {
     Otlp,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct History {
+    #[serde(deserialize_with = "span")]
+    pub retention: Span,
+    /// A file with a secret key. With it, people's names become pseudonyms before they are scored or stored.
+    pub pseudonym_key_file: Option<PathBuf>,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { retention: 90 * DAY, pseudonym_key_file: None }
+    }
+}
+
 /// Things known to be hostile.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -108,6 +124,8 @@ pub struct Indicators {
     pub addresses: Ranges,
     pub agents: Patterns,
     pub images: Patterns,
+    /// STIX 2.1 bundles or plain lists, which whoever reads the configuration adds to the above.
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -158,6 +176,7 @@ impl Default for Config {
             allowed_users: Patterns::default(),
             allowed_nodes: Patterns::default(),
             notifications: Vec::new(),
+            history: History::default(),
             defaults: Vec::new(),
         }
     }
@@ -192,6 +211,12 @@ impl Config {
         }
         if !(1.0..=1e6).contains(&self.false_revocation_cost) {
             return invalid("falseRevocationCost", "must be between 1 and 1,000,000");
+        }
+        if self.history.pseudonym_key_file.is_some() && !self.allowed_users.is_empty() {
+            return invalid(
+                "allowedUsers",
+                "cannot be used with history.pseudonymKeyFile, which hides the names that it lists",
+            );
         }
         if !(0.01..=1000.0).contains(&self.rates.status_writes) {
             return invalid("rates.statusWrites", "must be between 0.01 and 1000");

@@ -212,6 +212,13 @@ impl Engine {
         }
     }
 
+    /// The trust of its worst caller, and its resource entropy in bits. Much cheaper than a view.
+    pub fn pulse(&self, user: &str, now: Time) -> Option<(f64, f64)> {
+        self.identities
+            .get(user)
+            .map(|identity| (identity.worst_trust(now).mean(), identity.layers.entropy.view().latest[1]))
+    }
+
     pub fn users(&self) -> impl Iterator<Item = &str> {
         self.identities.keys().map(CompactString::as_str)
     }

@@ -48,7 +48,7 @@ pub use event::{Batch, Event, Signals};
 pub use finding::{Finding, Kind, Withheld, rounded, settle};
 pub use identity::{Class, Identity, MAX_BLOCKED};
 pub use observe::Scored;
-pub use operation::Action;
+pub use operation::{Action, target};
 pub use remedy::{Remedy, remedy};
 pub use repeats::Repeats;
 pub use surroundings::Surroundings;

@@ -110,7 +110,7 @@ pub(crate) fn template(pod: &str) -> &str {
 }
 
 /// The program that a user agent names, without its version.
-pub(crate) fn program(agent: &str) -> &str {
+pub fn program(agent: &str) -> &str {
     agent.split(['/', ' ']).next().unwrap_or(agent)
 }
 

@@ -24,6 +24,8 @@ const MAX_LEGACY_TOKENS: usize = 20_000;
 /// What one event came to.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scored {
+    /// False for the second record of a long request, and for one that names nobody.
+    pub counted: bool,
     /// The evidence that it added, in anomalous events.
     pub evidence: f32,
     /// Whether its caller is held not to be the credential's owner.
@@ -185,7 +187,13 @@ impl Engine {
                 self.findings.extend(identity.conclude(event.user, conclusion, event.time));
             }
         }
-        Assessed { scored: Scored { evidence: added, foreign, ratios }, token: index, caller, unusual_target, revived }
+        Assessed {
+            scored: Scored { counted: true, evidence: added, foreign, ratios },
+            token: index,
+            caller,
+            unusual_target,
+            revived,
+        }
     }
 
     fn correlate(&mut self, event: &Event<'_>, operation: Operation) {

@@ -50,7 +50,7 @@ impl Action {
 }
 
 /// `pods`, `pods/exec`, or the first segment of a path.
-pub(crate) fn target<'a>(event: &Event<'a>) -> Cow<'a, str> {
+pub fn target<'a>(event: &Event<'a>) -> Cow<'a, str> {
     match (event.resource, event.subresource) {
         ("", _) => path(event.uri).into(),
         (resource, "") => resource.into(),

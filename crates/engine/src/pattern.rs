@@ -15,6 +15,10 @@ impl Patterns {
         Self(patterns.iter().map(|pattern| WildMatch::new(pattern)).collect())
     }
 
+    pub fn add(&mut self, pattern: &str) {
+        self.0.push(WildMatch::new(pattern));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -48,6 +48,8 @@ pub struct View {
     pub decision: Decision,
     pub phase: Phase,
     pub events: u64,
+    /// What it usually does, in words.
+    pub usual: String,
     /// The first and the last event.
     pub seen: Option<(Time, Time)>,
     /// When the baseline is old enough for novelty to be enforced.
@@ -61,7 +63,8 @@ pub struct View {
 }
 
 /// A credential under ALERT or BLOCK.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Suspect {
     pub credential: String,
     pub credential_id: Option<String>,
@@ -134,6 +137,7 @@ impl Identity {
             decision: if self.settings.rogue { Decision::Block } else { worst },
             phase,
             events: record.events,
+            usual: self.baseline.usual(self.baseline.calls),
             seen: mature_at.map(|_| (record.first, record.last)),
             mature_at,
             thresholds: scale.thresholds,

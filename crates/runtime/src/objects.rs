@@ -12,6 +12,8 @@ pub const SIDECAR_TLS: &str = "nhiguard-sidecar-tls";
 /// The Services. Their names are in the certificates.
 pub const OPERATOR_SERVICE: &str = "nhiguard-operator";
 pub const SIDECAR_SERVICE: &str = "nhiguard";
+/// Where the operator serves `Query`, on loopback.
+pub const QUERY_PORT: u16 = 9490;
 /// The Lease that chooses the responder, and the ConfigMap in which it keeps account.
 pub const RESPONDER: &str = "nhiguard-responder";
 pub const EVICTED_PODS: &str = "nhiguard-evicted-pods";

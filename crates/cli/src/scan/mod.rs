@@ -5,7 +5,9 @@ mod table;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use nhiguard_engine::{Class, Decision, Finding, Kind, Phase, Time};
+use nhiguard_investigate::{Wanted, page};
 use serde::Serialize;
 
 use crate::offline::{self, Inputs, Replay};
@@ -22,6 +24,9 @@ pub struct Args {
     /// How to print the report
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
+    /// Also write the page, as one file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Exit with 1 if there is a finding of this decision or a worse one
     #[arg(long, value_enum, ignore_case = true)]
     fail_on: Option<FailOn>,
@@ -64,7 +69,7 @@ struct IdentityRow<'a> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let replay = offline::replay(&args.paths, &args.inputs)?;
+    let replay = offline::replay(&args.paths, &args.inputs, args.html.is_some())?;
     let report = Report::of(&replay);
     match args.output {
         Format::Json => output::print_json(&report)?,
@@ -75,6 +80,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         FailOn::Block => Decision::Block,
     });
     let failed = limit.is_some_and(|limit| replay.findings.iter().any(|finding| finding.decision >= limit));
+    if let Some(path) = &args.html {
+        let (snapshot, cluster) = replay.into_snapshot(&Wanted { user: None, activity: true });
+        std::fs::write(path, page::render(&snapshot, &cluster))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
     Ok(ExitCode::from(u8::from(failed)))
 }
 

@@ -1,0 +1,124 @@
+//! Where an investigation's snapshot and objects come from: log files, or the cluster.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use kube::api::ListParams;
+use nhiguard_audit::objects::{Objects, TOKEN_SECRET};
+use nhiguard_investigate::{Cluster, Snapshot, Wanted};
+use nhiguard_proto::SnapshotRequest;
+use nhiguard_runtime::{chain, refusal};
+
+use crate::cluster::Installation;
+use crate::offline::{self, Inputs};
+use crate::output::Format;
+
+#[derive(Clone, clap::Args)]
+pub struct Source {
+    /// How to print
+    #[arg(short, long, value_enum, default_value_t)]
+    pub output: Format,
+    /// Work offline on these audit logs: files, folders, or - for standard input
+    #[arg(long, value_name = "PATH")]
+    log: Vec<PathBuf>,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    #[command(flatten)]
+    installation: Installation,
+}
+
+const COLLECTIONS: [&str; 6] = [
+    "/api/v1/serviceaccounts",
+    "/api/v1/pods",
+    "/apis/rbac.authorization.k8s.io/v1/roles",
+    "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+    "/apis/rbac.authorization.k8s.io/v1/rolebindings",
+    "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+];
+
+impl Source {
+    pub fn is_live(&self) -> bool {
+        self.log.is_empty()
+    }
+
+    /// The snapshot alone, which needs no right to list objects.
+    pub async fn snapshot(&self, wanted: Wanted) -> anyhow::Result<Snapshot> {
+        Ok(self.load(wanted, false).await?.0)
+    }
+
+    /// Everything.
+    pub async fn all(&self) -> anyhow::Result<(Snapshot, Cluster)> {
+        self.load(Wanted { user: None, activity: true }, true).await
+    }
+
+    /// Everything, for a question that only RBAC can answer.
+    pub async fn with_rbac(&self) -> anyhow::Result<(Snapshot, Cluster)> {
+        let (snapshot, cluster) = self.all().await?;
+        if cluster.rbac.is_empty() {
+            eprintln!(
+                "warning: no RBAC objects, so only what the log shows is known. Offline, pass --objects with the output of\n  {}",
+                offline::DUMP_COMMAND
+            );
+        }
+        Ok((snapshot, cluster))
+    }
+
+    async fn load(&self, wanted: Wanted, with_objects: bool) -> anyhow::Result<(Snapshot, Cluster)> {
+        if !self.is_live() {
+            return Ok(offline::replay(&self.log, &self.inputs, wanted.activity)?.into_snapshot(&wanted));
+        } else if self.inputs.has_objects() {
+            bail!("--objects goes with --log. Without --log, the cluster is asked");
+        }
+        let client = self.installation.connection.client().await?;
+        let snapshot = async {
+            let request = SnapshotRequest { user: wanted.user.unwrap_or_default(), activity: wanted.activity };
+            let mut pieces = self.installation.query(&client).await?.snapshot(request).await?.into_inner();
+            let mut compressed = Vec::new();
+            while let Some(piece) = pieces.message().await? {
+                compressed.extend(piece.bytes);
+            }
+            serde_json::from_slice(&zstd::decode_all(&compressed[..])?)
+                .context("cannot read the operator's answer: is it of another release?")
+        };
+        tokio::try_join!(snapshot, async {
+            Ok(Cluster::new(if with_objects { list(&client).await? } else { Objects::default() }))
+        })
+    }
+}
+
+async fn list(client: &kube::Client) -> anyhow::Result<Objects> {
+    #[derive(serde::Deserialize)]
+    struct Page {
+        metadata: kube::core::ListMeta,
+    }
+    let mut objects = Objects::default();
+    for path in COLLECTIONS {
+        let mut params = ListParams::default().limit(2000);
+        loop {
+            let page = client
+                .request_text(kube::core::Request::new(path).list(&params)?)
+                .await
+                .with_context(|| format!("cannot list {path}"))?;
+            objects.add_text(&page).map_err(anyhow::Error::msg)?;
+            params.continue_token =
+                serde_json::from_str::<Page>(&page)?.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break;
+            }
+        }
+    }
+    // Metadata only: no token reaches this machine.
+    match Api::<Secret>::all(client.clone())
+        .list_metadata(&ListParams::default().fields(&format!("type={TOKEN_SECRET}")))
+        .await
+    {
+        Ok(secrets) => objects.token_secrets.extend(secrets.into_iter().map(|secret| secret.metadata)),
+        Err(error) if refusal(&error) == Some(403) => {
+            eprintln!("warning: legacy token Secrets are left out: {}", chain(&error))
+        }
+        Err(error) => return Err(error.into()),
+    }
+    Ok(objects)
+}

@@ -1,0 +1,38 @@
+//! `ui`: the page, on this machine's loopback.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Context;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse};
+use nhiguard_investigate::page;
+
+use super::Source;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The port. The default is any that is free
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub async fn run(Args { port, source }: Args) -> anyhow::Result<()> {
+    let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .await
+        .with_context(|| format!("cannot listen on port {port}"))?;
+    let live = source.is_live();
+    let render = async move || source.all().await.map(|(snapshot, cluster)| page::render(&snapshot, &cluster));
+    let first = render().await?;
+    // Other users of this machine, and other sites in the browser, cannot guess the path.
+    let path = format!("/{:032x}", rand::random::<u128>());
+    output::print(&format!("http://{}{path}", listener.local_addr()?))?;
+    eprintln!("Open that address. {}Ctrl-C stops.", if live { "Reloading shows the latest. " } else { "" });
+    let serve = async move || match if live { render().await } else { Ok(first) } {
+        Ok(page) => ([(header::CACHE_CONTROL, "no-store")], Html(page)).into_response(),
+        Err(error) => (StatusCode::BAD_GATEWAY, nhiguard_runtime::chain(error.as_ref())).into_response(),
+    };
+    Ok(axum::serve(listener, axum::Router::new().route(&path, axum::routing::get(serve))).await?)
+}

@@ -1,0 +1,128 @@
+//! `nhiguard revoke`: a person ends a token, with their own rights.
+
+use std::io::{BufRead, IsTerminal};
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions};
+use kube::{Api, ResourceExt};
+use nhiguard_crds::{NHIProfile, Suspect};
+use nhiguard_engine::text::{count, printable};
+use nhiguard_engine::{Credential, Decision, names};
+use nhiguard_runtime::{chain, refusal};
+
+use crate::cluster::Account;
+use crate::control::{self, Target};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Say what would be done, and do nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask before recreating the account, which is the only way to end a token that is bound to nothing
+    #[arg(long)]
+    yes: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(args: &Args) -> anyhow::Result<()> {
+    let (client, account) = (args.target.connection.client().await?, &args.target.account);
+    let profile = Api::<NHIProfile>::namespaced(client.clone(), &account.namespace).get_opt(&account.name).await?;
+    let profile = profile.with_context(|| format!("there is no NHIProfile {account}"))?;
+    let chosen = args.target.credential.as_deref().map(|text| control::resolve(&profile, text, false)).transpose()?;
+    let wanted = |suspect: &&Suspect| {
+        suspect.ended_at.is_none()
+            && chosen.as_ref().map_or(suspect.decision == Decision::Block, |chosen| *chosen == suspect.credential)
+    };
+    let suspects: Vec<_> = profile.status.iter().flat_map(|status| &status.suspects).filter(wanted).collect();
+    if suspects.is_empty() {
+        bail!(
+            "{account} has no blocked credential. Name one under ALERT with --credential, or first run `nhiguard block {account}`"
+        );
+    }
+    if suspects
+        .iter()
+        .any(|suspect| matches!(Credential::parse(&suspect.credential), Credential::Id(_) | Credential::Account))
+    {
+        return recreate(&client, account, args).await;
+    }
+    for suspect in suspects {
+        let done = nhiguard_sidecar::revoke(
+            &client,
+            &names::username(&account.namespace, &account.name),
+            suspect,
+            args.dry_run,
+        )
+        .await?;
+        output::print(&printable(&done, 1000))?;
+    }
+    Ok(())
+}
+
+async fn recreate(client: &kube::Client, account: &Account, args: &Args) -> anyhow::Result<()> {
+    let (accounts, pods) = (
+        Api::<ServiceAccount>::namespaced(client.clone(), &account.namespace),
+        Api::<Pod>::namespaced(client.clone(), &account.namespace),
+    );
+    let old = accounts.get(&account.name).await?;
+    let running =
+        pods.list(&ListParams::default().fields(&format!("spec.serviceAccountName={}", account.name))).await?.items;
+    let (replaced, bare): (Vec<_>, Vec<_>) =
+        running.iter().partition(|pod| pod.owner_references().iter().any(|owner| owner.controller == Some(true)));
+    let plan = format!(
+        "recreate ServiceAccount {account}, which ends every token that it has, and restart its {}",
+        count(replaced.len() as u64, "pod")
+    );
+    bare.iter().for_each(|pod| {
+        eprintln!(
+            "warning: nothing would replace pod {}, so it is left running, with a token that no longer works",
+            pod.name_any()
+        )
+    });
+    if args.dry_run {
+        return Ok(output::print(&format!("This token cannot be ended alone. Would {plan}."))?);
+    }
+    if !args.yes {
+        anyhow::ensure!(std::io::stdin().is_terminal(), "this token cannot be ended alone. Pass --yes to {plan}");
+        eprint!("This token cannot be ended alone. Type the account's name to {plan}: ");
+        anyhow::ensure!(
+            std::io::stdin().lock().lines().next().transpose()?.is_some_and(|typed| typed.trim() == account.name),
+            "nothing was changed"
+        );
+    }
+    let ObjectMeta { name, labels, annotations, owner_references, uid, .. } = old.metadata.clone();
+    let new = ServiceAccount {
+        metadata: ObjectMeta { name, labels, annotations, owner_references, ..ObjectMeta::default() },
+        secrets: None,
+        ..old
+    };
+    // Without the right to make it again, it must not be deleted.
+    match accounts.create(&PostParams { dry_run: true, ..PostParams::default() }, &new).await {
+        Err(error) if refusal(&error) != Some(409) => return Err(error).context("nothing was changed"),
+        _ => {}
+    }
+    accounts
+        .delete(&account.name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version: None }))
+        .await?;
+    // A controller makes `default` again by itself.
+    match accounts.create(&PostParams::default(), &new).await {
+        Err(error) if refusal(&error) != Some(409) => bail!(
+            "the account was deleted but cannot be made again: {}. It was:\n{}",
+            chain(&error),
+            serde_json::to_string(&new)?
+        ),
+        _ => {}
+    }
+    // Their tokens are dead, so a disruption budget has nothing left to protect.
+    for pod in &replaced {
+        pods.delete(&pod.name_any(), &DeleteParams::default()).await.with_context(|| {
+            format!("the account was recreated, but pod {} must still be restarted", pod.name_any())
+        })?;
+    }
+    Ok(output::print(&format!(
+        "Recreated {account} and restarted its {}. Its old tokens end within 10 s; open watches go on.",
+        count(replaced.len() as u64, "pod")
+    ))?)
+}

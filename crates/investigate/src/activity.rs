@@ -1,0 +1,269 @@
+//! What each identity did, in enough words to investigate it. It keeps no request body and no token.
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+
+use compact_str::{CompactString, ToCompactString};
+use nhiguard_engine::time::{HOUR, MINUTE, SECOND, Span};
+use nhiguard_engine::{Engine, Event, Scored, Time, hash, names, target};
+use serde::{Deserialize, Serialize};
+
+type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
+const MAX_USES: usize = 2048;
+const MAX_NAMES: usize = 8;
+const MAX_SUSPECT_NAMES: usize = 128;
+const MAX_ACTED_AS: usize = 256;
+const MAX_CLIENTS: usize = 16;
+const MAX_DEVIATIONS: usize = 64;
+/// Fifteen days of hours: two weekly seasons.
+const MAX_POINTS: usize = 360;
+const WIDTHS: [Span; 5] = [15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    /// The kinds of request that RBAC allowed.
+    pub uses: Map<u64, Use>,
+    /// There were more kinds than are kept.
+    pub truncated: bool,
+    pub acted_as: Vec<ActedAs>,
+    /// The latest addresses and programs.
+    pub clients: VecDeque<(Option<IpAddr>, CompactString)>,
+    pub used_legacy_token: bool,
+    /// The first ones, and the latest.
+    pub deviations: Vec<Deviation>,
+    pub series: Series,
+    #[serde(skip)]
+    changed: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Use {
+    pub verb: CompactString,
+    pub group: CompactString,
+    /// `pods`, `pods/exec`, or a path.
+    pub resource: CompactString,
+    pub namespace: CompactString,
+    pub first: Time,
+    pub last: Time,
+    /// The objects, each with its first use. An empty name is a request for no one object.
+    pub names: Vec<(CompactString, Time)>,
+    /// Since when there are more names than are kept.
+    pub any_name: Option<Time>,
+    /// The objects that suspect calls got.
+    pub suspect_names: Vec<CompactString>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ActedAs {
+    pub user: CompactString,
+    /// Else it impersonated the user.
+    pub minted: bool,
+    pub suspect: bool,
+    pub last: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deviation {
+    pub time: Time,
+    pub request: String,
+    pub code: u16,
+    pub address: Option<IpAddr>,
+    pub agent: CompactString,
+    pub evidence: f32,
+}
+
+/// Calls, trust and entropy in buckets that widen as the history grows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Series {
+    pub width: Span,
+    /// The number of the first bucket since the epoch.
+    pub start: i64,
+    /// Calls; the lowest trust in hundredths; the resource entropy in tenths of a bit.
+    pub points: VecDeque<(u32, u8, u8)>,
+}
+
+impl Series {
+    /// The same history in wider buckets.
+    pub fn widened(&self, width: Span) -> Self {
+        let mut wide = Self { width, start: (self.start * self.width).div_euclid(width), points: VecDeque::new() };
+        for (number, &point) in (self.start..).zip(&self.points) {
+            match wide.points.get_mut(((number * self.width).div_euclid(width) - wide.start) as usize) {
+                Some(merged) => *merged = (merged.0.saturating_add(point.0), merged.1.min(point.1), point.2),
+                None => wide.points.push_back(point),
+            }
+        }
+        wide
+    }
+
+    fn note(&mut self, time: Time, suspect: bool, pulse: impl FnOnce() -> (u8, u8)) {
+        if self.points.is_empty() {
+            (self.width, self.start) = (WIDTHS[0], time.0.div_euclid(WIDTHS[0]));
+        }
+        let place = |series: &Self| time.0.div_euclid(series.width) - series.start;
+        while place(self) >= MAX_POINTS as i64 {
+            let Some(&wider) = WIDTHS.iter().find(|&&width| width > self.width) else {
+                let excess = place(self) + 1 - MAX_POINTS as i64;
+                self.points.drain(..self.points.len().min(excess as usize));
+                self.start += excess;
+                break;
+            };
+            *self = self.widened(wider);
+        }
+        let Ok(index) = usize::try_from(place(self)) else { return };
+        if index >= self.points.len() || suspect {
+            let ((trust, entropy), quiet) =
+                (pulse(), self.points.back().map_or((0, 100, 0), |last| (0, last.1, last.2)));
+            self.points.resize(self.points.len().max(index), quiet);
+            self.points.resize(self.points.len().max(index + 1), (0, trust, entropy));
+            self.points[index].1 = self.points[index].1.min(trust);
+        }
+        self.points[index].0 = self.points[index].0.saturating_add(1);
+    }
+}
+
+impl Activity {
+    fn note_use(&mut self, event: &Event<'_>, suspect: bool) {
+        let resource = if event.resource.is_empty() {
+            event.uri.split('?').next().unwrap_or_default().into()
+        } else {
+            target(event)
+        };
+        let key = [event.verb, event.group, &resource, event.namespace].iter().fold(0, hash::key);
+        if self.uses.len() >= MAX_USES && !self.uses.contains_key(&key) {
+            self.truncated = true;
+            return;
+        }
+        let used = self.uses.entry(key).or_insert_with(|| Use {
+            verb: event.verb.into(),
+            group: event.group.into(),
+            resource: resource.into(),
+            namespace: event.namespace.into(),
+            first: event.time,
+            last: event.time,
+            names: Vec::new(),
+            any_name: None,
+            suspect_names: Vec::new(),
+        });
+        (used.first, used.last) = (used.first.min(event.time), used.last.max(event.time));
+        if used.any_name.is_none() && used.names.iter().all(|(name, _)| name != event.name) {
+            if used.names.len() < MAX_NAMES {
+                used.names.push((event.name.into(), event.time))
+            } else {
+                used.any_name = Some(event.time)
+            }
+        }
+        if suspect
+            && event.succeeded()
+            && used.suspect_names.len() < MAX_SUSPECT_NAMES
+            && used.suspect_names.iter().all(|name| name != event.name)
+        {
+            used.suspect_names.push(event.name.into());
+        }
+    }
+
+    fn note_acting(&mut self, user: &str, minted: bool, suspect: bool, last: Time) {
+        if let Some(known) = self.acted_as.iter_mut().find(|known| known.user == user && known.minted == minted) {
+            (known.suspect, known.last) = (known.suspect || suspect, known.last.max(last));
+        } else if self.acted_as.len() < MAX_ACTED_AS * (1 + usize::from(suspect)) {
+            self.acted_as.push(ActedAs { user: user.into(), minted, suspect, last });
+        }
+    }
+
+    fn note(&mut self, event: &Event<'_>, scored: Scored) {
+        let suspect = scored.evidence > 0.0 || scored.foreign;
+        if !matches!(event.code, 401 | 403 | 429) {
+            self.note_use(event, suspect);
+        }
+        if (event.resource, event.subresource) == ("serviceaccounts", "token") && event.succeeded() {
+            self.note_acting(&names::username(event.namespace, event.name), true, suspect, event.time);
+        }
+        if !event.impersonated.is_empty() {
+            self.note_acting(event.impersonated, false, suspect, event.time);
+        }
+        self.used_legacy_token |= !event.legacy_secret.is_empty();
+        let program = event.agent.split(' ').next().unwrap_or_default();
+        if self.clients.iter().all(|(address, known)| *address != event.address || known != program) {
+            self.clients.truncate(MAX_CLIENTS - 1);
+            self.clients.push_front((event.address, program.into()));
+        }
+        if scored.evidence > 0.0 {
+            if self.deviations.len() >= MAX_DEVIATIONS {
+                self.deviations.remove(MAX_DEVIATIONS / 2);
+            }
+            let object =
+                [event.namespace, event.name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+            let request = format!("{} {} {object}", event.verb, target(event)).trim_end().to_owned();
+            self.deviations.push(Deviation {
+                time: event.time,
+                request,
+                code: event.code,
+                address: event.address,
+                agent: program.to_compact_string(),
+                evidence: scored.evidence,
+            });
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Recorder {
+    activities: Map<CompactString, Activity>,
+}
+
+impl Recorder {
+    /// Scores an event, and keeps what it shows.
+    pub fn observe(&mut self, engine: &mut Engine, event: &Event<'_>) {
+        let scored = engine.observe(event);
+        if !scored.counted {
+            return;
+        }
+        let index = self
+            .activities
+            .get_index_of(event.user)
+            .unwrap_or_else(|| self.activities.insert_full(event.user.into(), Activity::default()).0);
+        let activity = &mut self.activities[index];
+        activity.changed = true;
+        activity.note(event, scored);
+        activity.series.note(event.time, scored.evidence > 0.0, || {
+            let (trust, entropy) = engine.pulse(event.user, event.time).unwrap_or_default();
+            ((trust * 100.0).round() as u8, (entropy * 10.0).round() as u8)
+        });
+    }
+
+    pub fn get(&self, user: &str) -> Option<&Activity> {
+        self.activities.get(user)
+    }
+
+    /// Drops what is older than `cutoff`.
+    pub fn retain(&mut self, cutoff: Time) {
+        for activity in self.activities.values_mut() {
+            let size = |activity: &Activity| activity.uses.len() + activity.acted_as.len() + activity.deviations.len();
+            let before = size(activity);
+            activity.uses.retain(|_, used| used.last >= cutoff);
+            activity.acted_as.retain(|acted| acted.last >= cutoff);
+            activity.deviations.retain(|deviation| deviation.time >= cutoff);
+            if activity.uses.is_empty() && before > 0 {
+                activity.clients.clear();
+            }
+            activity.changed |= size(activity) != before;
+        }
+    }
+
+    pub fn forget(&mut self, user: &str) {
+        self.activities.swap_remove(user);
+    }
+
+    /// The activities that changed since the last call, to store.
+    pub fn take_changed(&mut self) -> impl Iterator<Item = (&str, &Activity)> {
+        self.activities
+            .iter_mut()
+            .filter_map(|(user, activity)| std::mem::take(&mut activity.changed).then_some((user.as_str(), &*activity)))
+    }
+
+    pub fn restore(&mut self, user: &str, activity: Activity) {
+        self.activities.insert(user.into(), activity);
+    }
+}

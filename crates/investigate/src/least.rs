@@ -1,0 +1,123 @@
+//! The least that an account needs: Roles for what it really did.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use nhiguard_engine::{Time, names};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::activity::Use;
+use crate::rbac::{Grant, Request, listed};
+use crate::{Account, Cluster};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Suggestion {
+    /// From its first call to `until`, or to its last.
+    pub observed: Option<(Time, Time)>,
+    pub until: Option<Time>,
+    /// It did more kinds of thing than are recorded, so the Roles may be too narrow.
+    pub truncated: bool,
+    pub objects: Vec<Value>,
+    /// What it first did after `until`, to review.
+    pub later: Vec<String>,
+    pub unused: Vec<String>,
+}
+
+/// Every user may do these.
+fn is_everyones(used: &Use) -> bool {
+    let open = ["/api", "/version", "/openapi", "/healthz", "/livez", "/readyz", "/.well-known", "/openid"];
+    used.resource.starts_with("selfsubject") || open.iter().any(|prefix| used.resource.starts_with(prefix))
+}
+
+/// The names that a rule for this use can be limited to.
+fn limit(used: &Use, before: impl Fn(Time) -> bool) -> BTreeSet<String> {
+    let names: BTreeSet<_> =
+        used.names.iter().filter(|&&(_, first)| before(first)).map(|(name, _)| name.to_string()).collect();
+    // An object has no name yet when its creation is authorized, and a generated name will not come again.
+    let unlimited = used.any_name.is_some_and(&before)
+        || (used.verb == "create" && !used.resource.contains('/'))
+        || names.iter().any(|name| name.is_empty() || names::stem(name) != name);
+    if unlimited { BTreeSet::new() } else { names }
+}
+
+fn describe(used: &Use) -> String {
+    let resource =
+        if used.group.is_empty() { used.resource.to_string() } else { format!("{} ({})", used.resource, used.group) };
+    format!(
+        "{} {resource}{}",
+        used.verb,
+        if used.namespace.is_empty() { String::new() } else { format!(" in {}", used.namespace) }
+    )
+}
+
+pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster, until: Option<Time>) -> Suggestion {
+    let before = |time: Time| until.is_none_or(|until| time < until);
+    let uses = || account.activity.uses.values();
+    let mut verbs = BTreeMap::<&str, BTreeMap<(&str, &str, BTreeSet<String>), BTreeSet<String>>>::new();
+    let mut later = Vec::new();
+    for used in uses().filter(|used| !is_everyones(used)) {
+        let names = limit(used, before);
+        let newer: Vec<_> =
+            used.names.iter().filter(|&&(_, first)| !before(first)).map(|(name, _)| name.as_str()).collect();
+        if !before(used.first) {
+            later.push(describe(used));
+            continue;
+        } else if !names.is_empty() && !(newer.is_empty() && used.any_name.is_none()) {
+            later.push(format!("{}, of other names: {}", describe(used), newer.join(", ")));
+        }
+        verbs
+            .entry(&used.namespace)
+            .or_default()
+            .entry((&used.group, &used.resource, names))
+            .or_default()
+            .insert(used.verb.to_string());
+    }
+    for acted in account.activity.acted_as.iter().filter(|acted| !acted.minted) {
+        later.push(format!("impersonate {}: the calls made as that user are counted here as its own", acted.user));
+    }
+
+    let role_name = format!("{namespace}-{name}-observed");
+    let subjects = json!([{"kind": "ServiceAccount", "namespace": namespace, "name": name}]);
+    let objects = verbs.into_iter().flat_map(|(place, rules)| {
+        let rule = |((group, resource, names), verbs): ((&str, &str, BTreeSet<String>), BTreeSet<String>)| {
+            let (one, verbs) = (|text: &str| Some(vec![text.to_owned()]), verbs.into_iter().collect());
+            match resource.starts_with('/') {
+                true => PolicyRule { verbs, non_resource_urls: one(resource), ..PolicyRule::default() },
+                false => PolicyRule { verbs, api_groups: one(group), resources: one(resource), resource_names: (!names.is_empty()).then(|| names.into_iter().collect()), ..PolicyRule::default() },
+            }
+        };
+        let (kind, metadata) = if place.is_empty() { ("ClusterRole", json!({"name": role_name})) } else { ("Role", json!({"name": role_name, "namespace": place})) };
+        let (version, reference) = ("rbac.authorization.k8s.io/v1", json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role_name}));
+        [
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules.into_iter().map(rule).collect::<Vec<_>>()}),
+            json!({"apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata, "roleRef": reference, "subjects": subjects}),
+        ]
+    });
+    let earlier: Vec<_> = uses().filter(|used| before(used.first)).collect();
+    let grants = cluster.rbac.grants(&names::username(namespace, name));
+    Suggestion {
+        observed: account.seen.map(|(first, last)| (first, until.map_or(last, |until| until.clamp(first, last)))),
+        until,
+        truncated: account.activity.truncated,
+        objects: objects.collect(),
+        later,
+        unused: grants.into_iter().filter(Grant::is_personal).flat_map(|grant| unused(grant, &earlier)).collect(),
+    }
+}
+
+/// The verbs of a grant, resource by resource, that no call needed. A wildcard always gives more than was used.
+fn unused(grant: Grant<'_>, uses: &[&Use]) -> Vec<String> {
+    let needs = |verb: &str, resource: &str| {
+        uses.iter().filter(|used| used.verb == verb && used.resource == resource).any(|used| {
+            let request = Request { verb, group: &used.group, resource, namespace: &used.namespace, name: "" };
+            used.names.iter().any(|(name, _)| grant.allows(Request { name, ..request }))
+        })
+    };
+    let idle = |resource: &String| {
+        let verbs: Vec<_> = grant.rule.verbs.iter().map(String::as_str).filter(|verb| !needs(verb, resource)).collect();
+        (!verbs.is_empty()).then(|| format!("{} {resource}, from {}", verbs.join(","), grant.source()))
+    };
+    listed(&grant.rule.resources).iter().chain(listed(&grant.rule.non_resource_urls)).filter_map(idle).collect()
+}

@@ -1,0 +1,24 @@
+//! From a finding to who, what and how far.
+//!
+//! A [`Recorder`] runs beside the engine. Every answer comes from one [`Snapshot`] of the two and a [`Cluster`] of
+//! objects, so a live cluster and a log on disk go through the same code.
+
+pub mod activity;
+pub mod blast;
+mod cluster;
+pub mod exposure;
+pub mod indicators;
+pub mod inventory;
+pub mod least;
+pub mod page;
+mod peers;
+pub mod privileges;
+mod pseudonyms;
+pub mod rbac;
+mod snapshot;
+mod takeover;
+
+pub use activity::Recorder;
+pub use cluster::Cluster;
+pub use pseudonyms::Pseudonyms;
+pub use snapshot::{Account, Happening, Snapshot, Wanted};

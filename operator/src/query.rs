@@ -1,0 +1,90 @@
+//! The `Query` service, for the investigation commands and for backups.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use nhiguard_investigate::{Snapshot, Wanted};
+use nhiguard_proto::query_server::{Query, QueryServer};
+use nhiguard_proto::{BackupRequest, Piece, SnapshotRequest};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use crate::state::Shared;
+use crate::store::{Store, StoreError};
+
+const PIECE: u64 = 1 << 20;
+
+type Pieces = ReceiverStream<Result<Piece, Status>>;
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    shared: Arc<Shared>,
+    store: Arc<Store>,
+}
+
+pub(crate) fn service(shared: Arc<Shared>, store: Arc<Store>) -> QueryServer<Service> {
+    QueryServer::new(Service { shared, store })
+}
+
+impl Service {
+    fn snapshot(&self, wanted: &Wanted) -> Result<Vec<u8>, StoreError> {
+        let (mut snapshot, recent_findings, recent_history) = {
+            let state = self.shared.lock();
+            let existing = state.accounts.keys().map(String::as_str);
+            (
+                Snapshot::take(&state.engine, &state.recorder, existing, wanted, nhiguard_runtime::now()),
+                state.unstored.clone(),
+                state.happenings.clone(),
+            )
+        };
+        (snapshot.findings, snapshot.history) = self.store.history()?;
+        snapshot.findings.extend(recent_findings);
+        nhiguard_engine::settle(&mut snapshot.findings);
+        snapshot.history.extend(recent_history);
+        snapshot.history.sort_by_key(|happening| happening.time);
+        snapshot.history.dedup();
+        if let Some(user) = &wanted.user {
+            snapshot.findings.retain(|finding| finding.identities.contains(user));
+            snapshot.history.retain(|happening| &happening.user == user);
+        }
+        snapshot.cluster = self.shared.config.cluster_name.clone();
+        let mut compressed = std::io::BufWriter::new(zstd::Encoder::new(Vec::new(), 1)?);
+        serde_json::to_writer(&mut compressed, &snapshot)?;
+        Ok(compressed.into_inner().map_err(std::io::IntoInnerError::into_error)?.finish()?)
+    }
+
+    fn stream<R: Read>(&self, open: impl FnOnce(&Self) -> Result<R, StoreError> + Send + 'static) -> Response<Pieces> {
+        let (service, (sender, receiver)) = (self.clone(), mpsc::channel(2));
+        tokio::task::spawn_blocking(move || {
+            let sent = open(&service).and_then(|mut reader| {
+                loop {
+                    let mut bytes = Vec::new();
+                    if reader.by_ref().take(PIECE).read_to_end(&mut bytes)? == 0
+                        || sender.blocking_send(Ok(Piece { bytes })).is_err()
+                    {
+                        return Ok(());
+                    }
+                }
+            });
+            _ = sent.map_err(|error| sender.blocking_send(Err(Status::internal(nhiguard_runtime::chain(&error)))));
+        });
+        Response::new(ReceiverStream::new(receiver))
+    }
+}
+
+#[tonic::async_trait]
+impl Query for Service {
+    type SnapshotStream = Pieces;
+    type BackupStream = Pieces;
+
+    async fn snapshot(&self, request: Request<SnapshotRequest>) -> Result<Response<Pieces>, Status> {
+        let SnapshotRequest { user, activity } = request.into_inner();
+        let wanted = Wanted { user: Some(user).filter(|user| !user.is_empty()), activity };
+        Ok(self.stream(move |service| service.snapshot(&wanted).map(std::io::Cursor::new)))
+    }
+
+    async fn backup(&self, _: Request<BackupRequest>) -> Result<Response<Pieces>, Status> {
+        Ok(self.stream(|service| service.store.copy()))
+    }
+}
