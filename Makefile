@@ -2,11 +2,12 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kubectl helm
 # One selection of packages everywhere, so that nothing is built twice.
-ALL := --locked --workspace --all-targets
+ALL := --locked --workspace --all-targets --all-features
+PAGE := crates/investigate/src/page
 IMAGE ?= localhost/nhiguard:0.1.0
 BUILDER ?= $(firstword $(shell command -v docker podman buildah) docker)
 
-.PHONY: demo test test-cluster lint tools image generate pace study
+.PHONY: demo test test-cluster lint tools image generate pace study bench fuzz
 
 demo: ## A stolen token is noticed and revoked, on a real API server
 	@tests/install-tools.sh $(CLUSTER_TOOLS)
@@ -22,17 +23,19 @@ test-cluster: tools ## The chart, on a node with a real kubelet. Needs root
 	tests/on-a-node.sh cargo test --offline $(ALL) --quiet -- --ignored --nocapture
 
 lint:
-	@tests/install-tools.sh shellcheck cargo-deny helm actionlint ruff
+	@tests/install-tools.sh shellcheck cargo-deny helm actionlint ruff biome tsc
 	cargo fmt --all --check
 	cargo clippy $(ALL) -- -D warnings
 	cargo deny check --hide-inclusion-graph bans licenses sources
 	shellcheck .ci/run tests/*.sh deploy/*.sh
 	ruff check --no-cache --quiet crates
+	biome check --error-on-warnings --indent-style=space --line-width=120 $(PAGE)/page.js
+	CONDA_PREFIX=$(CURDIR)/.tools tsc --noEmit --strict --allowJs --checkJs --target es2024 --module es2022 --moduleDetection force $(PAGE)/page.js
 	actionlint
 	for preset in charts/nhiguard/presets/*; do helm lint --strict --quiet charts/nhiguard --values $$preset || exit; done
 
 tools:
-	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl grpcurl
+	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl grpcurl chromium moto_server
 
 image: ## The container image, from a build on this machine, which must run Linux
 	cargo build --locked --release --all-features
@@ -53,3 +56,15 @@ pace: ## Retrains the pace classifier's shipped weights
 
 study: ## The tables of docs/detection.md, from the labelled recording in CORPUS
 	cargo run --locked --release -p nhiguard-sim --bin study -- $(CORPUS)
+
+bench: ## Speed, through the commands that users run
+	cargo bench --locked -p nhiguard
+
+READER ?= logs
+HOST = $(shell rustc --print host-tuple)
+COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+
+fuzz: ## Ten minutes of libFuzzer on READER: logs, or inputs for objects, configuration and indicators
+	RUSTFLAGS="$(COVERAGE)" cargo build --locked --target $(HOST) -p nhiguard-fuzz
+	mkdir -p $(TARGET)/fuzz/$(READER)/corpus
+	cd $(TARGET)/fuzz/$(READER) && READER=$(READER) ../../$(HOST)/debug/nhiguard-fuzz corpus -max_total_time=600 -timeout=10

@@ -12,7 +12,16 @@ for program in "$@"; do
     kubectl) packages+=(kubernetes-client=1.34.3) ;;
     etcd | etcdctl) packages+=(etcd=3.4.16) ;;
     helm) packages+=(kubernetes-helm=4.2.0) ;;
-    promtool) packages+=(prometheus) ;;
+    moto_server) packages+=(moto=5.1.22 flask flask-cors) ;;
+    biome) packages+=(biome=2.4.10) ;;
+    tsc) packages+=(typescript=5.9.3 nodejs=22) ;;
+    # conda-forge has no Chromium.
+    chromium)
+      root=()
+      ((EUID == 0)) || root=(sudo)
+      "${root[@]}" apt-get update -qq
+      "${root[@]}" apt-get install -qq --yes chromium >/dev/null
+      ;;
     cargo-deny) packages+=(cargo-deny=0.19.0) ;;
     *) packages+=("$program") ;;
   esac

@@ -33,6 +33,17 @@ audit:
     enabled: false
     # What may wait for the operator. Events beyond it are dropped and counted.
     spoolMiB: 512
+  # Read EKS's log from CloudWatch, such as /aws/eks/CLUSTER/cluster. docs/eks.md has the steps.
+  cloudWatch:
+    logGroup: ""
+  # Read GKE's log from Pub/Sub, such as projects/PROJECT/subscriptions/NAME. docs/gke.md has the steps.
+  pubSub:
+    subscription: ""
+  # Read a Kafka topic, or AKS's Event Hub. docs/kafka.md and docs/aks.md have the steps.
+  kafka:
+    topic: ""
+    # A Secret with the key client.properties. It is mounted at /etc/nhiguard/kafka.
+    secretName: nhiguard-kafka
 
 admission:
   # Warn of, or refuse, a blocked credential's writes. It fails open.
@@ -79,7 +90,7 @@ sidecar:
   env: []
 
 certificates:
-  # Of the serving certificates. The operator renews them after a third of it.
+  # Of the serving certificates. The operator renews them after a third of it. cert-manager has its own.
   lifetime: 180d
   # Have cert-manager issue them. The issuer must put ca.crt in its Secrets, as a CA issuer does.
   certManager:

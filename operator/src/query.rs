@@ -1,21 +1,18 @@
 //! The `Query` service, for the investigation commands and for backups.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use nhiguard_investigate::{Snapshot, Wanted};
 use nhiguard_proto::query_server::{Query, QueryServer};
-use nhiguard_proto::{BackupRequest, Piece, SnapshotRequest};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use nhiguard_proto::{Piece, SnapshotRequest};
 use tonic::{Request, Response, Status};
 
 use crate::state::Shared;
 use crate::store::{Store, StoreError};
 
-const PIECE: u64 = 1 << 20;
+const PIECE: usize = 1 << 20;
 
-type Pieces = ReceiverStream<Result<Piece, Status>>;
+type Pieces = tokio_stream::Iter<std::vec::IntoIter<Result<Piece, Status>>>;
 
 #[derive(Clone)]
 pub(crate) struct Service {
@@ -53,38 +50,18 @@ impl Service {
         serde_json::to_writer(&mut compressed, &snapshot)?;
         Ok(compressed.into_inner().map_err(std::io::IntoInnerError::into_error)?.finish()?)
     }
-
-    fn stream<R: Read>(&self, open: impl FnOnce(&Self) -> Result<R, StoreError> + Send + 'static) -> Response<Pieces> {
-        let (service, (sender, receiver)) = (self.clone(), mpsc::channel(2));
-        tokio::task::spawn_blocking(move || {
-            let sent = open(&service).and_then(|mut reader| {
-                loop {
-                    let mut bytes = Vec::new();
-                    if reader.by_ref().take(PIECE).read_to_end(&mut bytes)? == 0
-                        || sender.blocking_send(Ok(Piece { bytes })).is_err()
-                    {
-                        return Ok(());
-                    }
-                }
-            });
-            _ = sent.map_err(|error| sender.blocking_send(Err(Status::internal(nhiguard_runtime::chain(&error)))));
-        });
-        Response::new(ReceiverStream::new(receiver))
-    }
 }
 
 #[tonic::async_trait]
 impl Query for Service {
     type SnapshotStream = Pieces;
-    type BackupStream = Pieces;
 
     async fn snapshot(&self, request: Request<SnapshotRequest>) -> Result<Response<Pieces>, Status> {
         let SnapshotRequest { user, activity } = request.into_inner();
         let wanted = Wanted { user: Some(user).filter(|user| !user.is_empty()), activity };
-        Ok(self.stream(move |service| service.snapshot(&wanted).map(std::io::Cursor::new)))
-    }
-
-    async fn backup(&self, _: Request<BackupRequest>) -> Result<Response<Pieces>, Status> {
-        Ok(self.stream(|service| service.store.copy()))
+        let bytes = tokio::task::block_in_place(|| self.snapshot(&wanted))
+            .map_err(|error| Status::internal(nhiguard_runtime::chain(&error)))?;
+        let pieces: Vec<_> = bytes.chunks(PIECE).map(|bytes| Ok(Piece { bytes: bytes.into() })).collect();
+        Ok(Response::new(tokio_stream::iter(pieces)))
     }
 }

@@ -9,7 +9,7 @@ use nhiguard_engine::{Credential, Event, names, text};
 use nhiguard_investigate::Happening;
 use nhiguard_proto::feed_request::Message;
 use nhiguard_proto::score_server::{Score, ScoreServer};
-use nhiguard_proto::{Delivery, FeedRequest, FeedResponse, MAX_MESSAGE, ReportRequest, ReportResponse};
+use nhiguard_proto::{Delivery, FLEETING, FeedRequest, FeedResponse, MAX_MESSAGE, ReportRequest, ReportResponse};
 use nhiguard_runtime::auth::Authenticator;
 use nhiguard_runtime::{counter, now};
 use tokio::sync::mpsc;
@@ -97,22 +97,29 @@ async fn take(
         (source.stream, source.position.clone())
     });
     _ = replies.send(Ok(FeedResponse { position })).await;
-    loop {
-        tokio::select! {
-            request = requests.message() => match request? {
-                Some(FeedRequest { message: Some(Message::Delivery(delivery)) }) => {
-                    tokio::task::block_in_place(|| shared.change(|state| state.ingest(name, stream, delivery)))?;
+    let relay = async {
+        loop {
+            tokio::select! {
+                request = requests.message() => match request? {
+                    Some(FeedRequest { message: Some(Message::Delivery(delivery)) }) => {
+                        tokio::task::block_in_place(|| shared.change(|state| state.ingest(name, stream, delivery)))?;
+                    }
+                    Some(_) => return Err(Status::invalid_argument("a stream feeds one source")),
+                    None => return Ok(()),
+                },
+                Ok(()) = stored.changed() => {
+                    let position = stored.borrow_and_update().get(name).cloned();
+                    // A later position makes up for one that there is no room for.
+                    _ = position.map(|position| replies.try_send(Ok(FeedResponse { position })));
                 }
-                Some(_) => return Err(Status::invalid_argument("a stream feeds one source")),
-                None => return Ok(()),
-            },
-            Ok(()) = stored.changed() => {
-                let position = stored.borrow_and_update().get(name).cloned();
-                // A later position makes up for one that there is no room for.
-                _ = position.map(|position| replies.try_send(Ok(FeedResponse { position })));
             }
         }
+    };
+    let ended = relay.await;
+    if name.contains(FLEETING) {
+        shared.change(|state| state.sources.retain(|other, source| other != name || source.stream != stream));
     }
+    ended
 }
 
 impl State {

@@ -1,8 +1,6 @@
 //! The embedded store. It holds our own versioned bytes, so that no library's encoding is part of the format.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Seek;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -34,7 +32,7 @@ pub enum StoreError {
     Open(PathBuf, #[source] Box<StoreError>),
     #[error("it has format version {0}, and this release reads up to {FORMAT_VERSION}: run the release that wrote it")]
     Newer(u32),
-    #[error("it is damaged: {0}. Restore a backup, or move it away to learn afresh; blocks are kept in status")]
+    #[error("it is damaged: {0}. Restore the volume, or move it away to learn afresh; blocks are kept in status")]
     Damaged(String),
     #[error(transparent)]
     Database(redb::Error),
@@ -206,16 +204,6 @@ impl Store {
                 .collect()
         }
         self.with(|database| Ok((all(database, FINDINGS)?, all(database, HISTORY)?)))
-    }
-
-    /// A copy of the file, made while no write is under way. It has no name, and goes when it is closed.
-    pub fn copy(&self) -> Result<File, StoreError> {
-        self.with(|_| {
-            let mut copy = tempfile::tempfile_in(self.path.parent().unwrap_or(Path::new(".")))?;
-            std::io::copy(&mut File::open(&self.path)?, &mut copy)?;
-            copy.rewind()?;
-            Ok(copy)
-        })
     }
 
     pub fn write(&self, changes: &Changes) -> Result<(), StoreError> {

@@ -11,19 +11,29 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::operator::{Error, Operator};
+use crate::respond::Lease;
 use crate::source::{Outlet, Source};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
-pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, health: Health) {
+pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease: Arc<Lease>, health: Health) {
     let (part, mut backoff) = (format!("feeding {}", source.name()), Duration::ZERO);
+    let until_ours = async |wanted: bool| {
+        while (!source.is_exclusive() || lease.is_held()) != wanted {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
     loop {
+        until_ours(true).await;
         let connected = || {
             backoff = Duration::ZERO;
             health.fine(&part);
         };
-        if let Err(error) = stream(&source, &operator, &health, connected).await {
-            health.failing(&part, nhiguard_runtime::chain(&error));
+        tokio::select! {
+            ended = stream(&source, &operator, &health, connected) => if let Err(error) = ended {
+                health.failing(&part, nhiguard_runtime::chain(&error));
+            },
+            () = until_ours(false) => health.fine(&part),
         }
         backoff = (backoff * 2 + Duration::from_millis(100)).min(MAX_BACKOFF);
         tokio::time::sleep(backoff).await;

@@ -78,14 +78,14 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
         () = health.started() => {}
         signal = nhiguard_runtime::terminated() => return Ok(signal?),
     }
+    let lease = Arc::new(respond::Lease::new(&client, &config.namespace, options.name));
     let drains = options.spool.is_some();
     let mut feeds = tokio::task::JoinSet::new();
     for source in options.sources.into_iter().chain(options.spool.map(|spool| spool as Arc<dyn Source>)) {
-        feeds.spawn(feed::run(source, operator.clone(), health.clone()));
+        feeds.spawn(feed::run(source, operator.clone(), lease.clone(), health.clone()));
     }
     tracing::info!("ready: answering for trust on {}", options.listen);
 
-    let lease = respond::Lease::new(&client, &config.namespace, options.name);
     let serve = trust::routes(client.clone(), index.clone()).await?.serve_with_incoming(certificate.accept(grpc));
     let mut serve = std::pin::pin!(async {
         tokio::select! {

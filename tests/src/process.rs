@@ -87,8 +87,14 @@ impl Process {
                     .filter(|argument| !without.iter().any(|prefix| argument.to_string_lossy().starts_with(prefix))),
             )
             .args(with);
+        command.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         self.command = command;
         self.restart()
+    }
+
+    /// Sets a variable for its next start.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.command.env(name, value);
     }
 
     pub fn restart(&mut self) -> anyhow::Result<()> {

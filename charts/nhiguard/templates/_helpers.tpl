@@ -18,7 +18,7 @@ app.kubernetes.io/component: {{ . }}
 {{- define "nhiguard.config" -}}
 {{- $config := merge (dict "namespace" .Release.Namespace) (deepCopy .Values.config) }}
 {{- with .Values.telemetry.otlpEndpoint }}
-{{- $_ := set $config "notifications" (append $config.notifications (dict "name" "otlp" "kind" "Otlp" "url" .)) }}
+{{- $_ := set $config "notifications" (append $config.notifications (dict "name" "telemetry-endpoint" "kind" "Otlp" "url" .)) }}
 {{- end }}
 {{- toYaml $config }}
 {{- end }}
@@ -69,7 +69,6 @@ readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 2}
 livenessProbe: {httpGet: {path: /livez, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
 env:
   - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
   {{- with .root.Values.telemetry.otlpEndpoint }}
   - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote . }}}
   {{- end }}

@@ -1,4 +1,5 @@
 {{- $file := .Values.audit.file }}
+{{- $kafka := .Values.audit.kafka }}
 {{- $part := dict "root" . "name" "nhiguard-sidecar" "component" "sidecar" "values" .Values.sidecar "user" 65532 }}
 {{- if $file.enabled }}
 {{- $part = mergeOverwrite $part (dict "seLinuxType" $file.seLinuxType) }}
@@ -63,6 +64,16 @@ spec:
             - --spool=/spool
             - --spool-mib={{ int .Values.audit.webhook.spoolMiB }}
             {{- end }}
+            {{- with .Values.audit.cloudWatch.logGroup }}
+            - {{ printf "--cloudwatch-group=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.audit.pubSub.subscription }}
+            - {{ printf "--pubsub-subscription=%s" . | quote }}
+            {{- end }}
+            {{- with $kafka.topic }}
+            - {{ printf "--kafka-topic=%s" . | quote }}
+            - --kafka-properties=/etc/nhiguard/kafka/client.properties
+            {{- end }}
           ports:
             - {name: trust, containerPort: 9444}
             - {name: webhooks, containerPort: 9445}
@@ -76,7 +87,13 @@ spec:
             {{- if .Values.audit.webhook.enabled }}
             - {name: spool, mountPath: /spool}
             {{- end }}
+            {{- if $kafka.topic }}
+            - {name: kafka, mountPath: /etc/nhiguard/kafka, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $kafka.topic }}
+        - {name: kafka, secret: {secretName: {{ quote $kafka.secretName }}}}
+        {{- end }}
         - {name: config, configMap: {name: nhiguard-config}}
         - {name: token, projected: {sources: [{serviceAccountToken: {audience: nhiguard, path: token}}]}}
         {{- if $file.enabled }}

@@ -5,14 +5,14 @@ use std::io::Read;
 use nhiguard_engine::{Batch, Time};
 use serde::de::DeserializeSeed;
 
-use crate::diagnose;
+use crate::envelope::{self, Contents};
 use crate::frame::{Chunk, Framer};
 use crate::native::{self, Record};
-use crate::split;
 use crate::tally::{Problem, Tally};
+use crate::{diagnose, elsewhere, gke, split};
 
 /// How deep lists and envelopes may be wrapped in one another.
-const MAX_WRAPPING: u8 = 6;
+const MAX_WRAPPING: u8 = 8;
 
 #[derive(Debug, Default)]
 pub struct Decoded {
@@ -62,6 +62,9 @@ impl Decoder<'_> {
             return self.each_in(text, depth);
         }
         if !record.is_audit() {
+            if self.open(text, depth) {
+                return;
+            }
             return self.skip(text, || match parsed {
                 Ok(()) => "not an audit record: it has no user, verb or requestURI".to_owned(),
                 Err(error) if error.is_eof() => "cut short".to_owned(),
@@ -85,6 +88,31 @@ impl Decoder<'_> {
         self.decoded.tally.records += 1;
         self.decoded.tally.partial += u64::from(parsed.is_err());
         record.push_to(&mut self.decoded.batch, time);
+    }
+
+    /// Reads what is not a native record. Returns false if its shape is unknown.
+    fn open(&mut self, text: &str, depth: u8) -> bool {
+        let read = match envelope::open(text) {
+            None | Some(Contents::Wrapped(..)) if split::is_list(text.as_bytes()) => {
+                self.each_in(text, depth);
+                return true;
+            }
+            None => return false,
+            Some(Contents::Nothing) => return true,
+            Some(Contents::Wrapped(inner, time)) => {
+                self.latest = time.or(self.latest);
+                self.record(inner.trim(), depth + 1);
+                return true;
+            }
+            Some(Contents::Gke) => gke::read,
+            Some(Contents::CloudTrail) => elsewhere::cloudtrail,
+            Some(Contents::GitHub) => elsewhere::github,
+        };
+        match read(text, &mut self.decoded.batch) {
+            Ok(()) => self.decoded.tally.records += 1,
+            Err(why) => self.skip("", || why),
+        }
+        true
     }
 
     fn each_in(&mut self, text: &str, depth: u8) {

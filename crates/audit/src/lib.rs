@@ -1,17 +1,21 @@
 //! Turns bytes into the engine's events, and `kubectl get` output into its facts.
 //!
 //! ```text
-//! input (decompress) → frame (cut into records) → decode (record → event) → merge (files in time order)
+//! input (decompress) → frame (cut into records) → decode (open envelopes, record → event) → order, merge
 //! ```
 
 mod body;
 mod decode;
 mod diagnose;
+mod elsewhere;
+mod envelope;
 mod frame;
+mod gke;
 pub mod input;
 mod merge;
 mod native;
 pub mod objects;
+mod order;
 mod split;
 mod tally;
 mod uri;

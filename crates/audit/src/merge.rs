@@ -1,17 +1,17 @@
 //! Reads files and folders as one log, in time order.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
 
-use nhiguard_engine::{Batch, Event, Repeats, Time};
+use nhiguard_engine::{Event, Repeats, Time};
 
-use crate::decode::Decoded;
 use crate::frame::Framer;
 use crate::input::{self, Input};
+use crate::order::{self, Ordered};
 use crate::tally::Tally;
 
 #[derive(Debug, thiserror::Error)]
@@ -74,7 +74,7 @@ impl Logs {
             .iter()
             .map(|path| FileReport { path: path.clone(), tally: Tally::default(), repeated: 0 })
             .collect();
-        let mut sources: Vec<Option<Source>> = self.files.iter().map(|_| None).collect();
+        let mut sources: Vec<Option<Ordered>> = self.files.iter().map(|_| None).collect();
         // A file is opened only when its time comes, so a folder of thousands needs few at once.
         let mut queue = BinaryHeap::new();
         for (index, path) in self.files.iter().enumerate() {
@@ -86,7 +86,7 @@ impl Logs {
             let (report, next_due) = (&mut reports[index], queue.peek().map(|&Reverse(due)| due));
             let source = match &mut sources[index] {
                 Some(source) => source,
-                closed => closed.insert(Source::open(&report.path, self.read.clone())?),
+                closed => closed.insert(Ordered::new(open(&report.path, self.read.clone())?, &mut report.tally)),
             };
             loop {
                 let Some(event) = source.peek(&mut report.tally) else {
@@ -102,7 +102,8 @@ impl Logs {
                 } else {
                     visit(&event, self.read.load(Ordering::Relaxed));
                 }
-                source.next += 1;
+                let time = event.time;
+                source.advance(time);
             }
         }
         Ok(reports)
@@ -114,39 +115,10 @@ fn open(path: &Path, read: Arc<AtomicU64>) -> Result<Framer<Input>, LogsError> {
     text.map(Framer::new).map_err(|source| LogsError { path: path.to_owned(), source })
 }
 
-/// The earliest time near the start of a file.
+/// The earliest time near the start of a file, unless that is at its end.
 fn first_time(path: &Path) -> Result<Option<Time>, LogsError> {
-    let chunk = open(path, Arc::default())?.next();
-    Ok(chunk.and_then(|chunk| chunk.decode().batch.iter().map(|event| event.time).min()))
-}
-
-/// One open file, decoded a few chunks ahead on other threads.
-struct Source {
-    framer: Framer<Input>,
-    ahead: VecDeque<mpsc::Receiver<Decoded>>,
-    batch: Batch,
-    next: usize,
-}
-
-impl Source {
-    fn open(path: &Path, read: Arc<AtomicU64>) -> Result<Self, LogsError> {
-        Ok(Self { framer: open(path, read)?, ahead: VecDeque::new(), batch: Batch::default(), next: 0 })
-    }
-
-    fn peek(&mut self, tally: &mut Tally) -> Option<Event<'_>> {
-        while self.next >= self.batch.len() {
-            let wanted = (4 * rayon::current_num_threads()).min(16) - self.ahead.len();
-            for chunk in self.framer.by_ref().take(wanted) {
-                let (sender, receiver) = mpsc::sync_channel(1);
-                rayon::spawn_fifo(move || _ = sender.send(chunk.decode()));
-                self.ahead.push_back(receiver);
-            }
-            let decoded = self.ahead.pop_front()?.recv().ok()?;
-            tally.add(decoded.tally);
-            (self.batch, self.next) = (decoded.batch, 0);
-        }
-        Some(self.batch.get(self.next))
-    }
+    let batch = open(path, Arc::default())?.next().map(|chunk| chunk.decode().batch).unwrap_or_default();
+    Ok(batch.iter().map(|event| event.time).min().filter(|_| !order::is_newest_first(&batch)))
 }
 
 struct Counted {

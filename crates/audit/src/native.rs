@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::{body, split, uri};
+use crate::{body, uri};
 
 /// Text that borrows from the record unless it has escapes. `null` is empty.
 #[derive(Clone, Debug, Default)]
@@ -74,6 +74,12 @@ pub(crate) struct User<'a> {
     extra: Option<Extra<'a>>,
 }
 
+impl<'a> User<'a> {
+    pub fn named(username: Text<'a>) -> Self {
+        Self { username, ..Self::default() }
+    }
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
 struct Extra<'a> {
@@ -98,9 +104,16 @@ pub(crate) struct ObjectRef<'a> {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    code: u16,
+#[serde(default, bound = "'de: 'a")]
+struct Status<'a> {
+    code: Option<&'a RawValue>,
+}
+
+impl Status<'_> {
+    /// Shippers that parse a record and write it again can turn 200 into 200.0 or "200".
+    fn code(self) -> Option<u16> {
+        self.code?.get().trim_matches('"').split('.').next()?.parse().ok()
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -162,14 +175,17 @@ impl<'de> Visitor<'de> for &mut Record<'de> {
                 "sourceIPs" => self.source = map.next_value()?,
                 "userAgent" => self.agent = map.next_value()?,
                 "objectRef" => self.object = map.next_value()?,
-                "responseStatus" => self.code = map.next_value::<Option<Status>>()?.unwrap_or_default().code,
+                "responseStatus" => {
+                    self.code = map.next_value::<Option<Status<'de>>>()?.and_then(Status::code).unwrap_or_default()
+                }
                 "requestObject" => self.body = map.next_value()?,
                 "requestReceivedTimestamp" => self.received = map.next_value()?,
                 "stageTimestamp" | "timestamp" if self.staged.is_empty() => {
                     self.staged = serde_json::from_str(map.next_value::<&RawValue>()?.get()).unwrap_or_default();
                 }
                 "annotations" => self.annotations = map.next_value()?,
-                key if split::holds_records(key.as_bytes()) => {
+                // What an audit webhook gets is found without reading it twice.
+                "items" => {
                     self.is_list = true;
                     return Err(de::Error::custom("a list"));
                 }
@@ -203,9 +219,10 @@ impl Record<'_> {
         };
         let mut event = Event {
             time,
+            // The time is mixed first, or a short id and a near time could cancel out.
             fingerprint: [&self.audit_id, &self.stage, &user.username, &self.verb, &self.uri]
                 .iter()
-                .fold(time.0 as u64, |key, text| hash::key(key, text.as_bytes())),
+                .fold(hash::key(time.0 as u64, ""), |key, text| hash::key(key, text.as_bytes())),
             address: self.source.last.parse::<IpAddr>().ok().map(|address| address.to_canonical()),
             code: self.code,
             user: &user.username,
@@ -235,8 +252,9 @@ impl Record<'_> {
         event.signals.set(Signals::OPENED, long && &*self.stage == "ResponseStarted");
         event.signals.set(Signals::CLOSED, long && &*self.stage == "ResponseComplete");
         event.signals.set(Signals::ADMIN, user.groups.has_admin_group);
-        let contents =
-            self.body.map(|body| body::read(event.resource, event.subresource, body.get())).unwrap_or_default();
+        // AKS puts a string in place of a large body.
+        let body = self.body.map(RawValue::get).filter(|body| !body.starts_with('"'));
+        let contents = body.map(|body| body::read(event.resource, event.subresource, body)).unwrap_or_default();
         batch.push(&Event { signals: event.signals | contents.signals, images: &contents.images, ..event });
     }
 }

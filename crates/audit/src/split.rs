@@ -7,8 +7,19 @@ use std::ops::Range;
 use memchr::{memchr, memchr3};
 
 /// Whether a top-level key holds a list of records.
-pub(crate) fn holds_records(key: &[u8]) -> bool {
-    matches!(key, b"items")
+fn holds_records(key: &[u8], is_first: bool) -> bool {
+    match key {
+        b"items" | b"records" | b"Records" | b"Events" | b"logEvents" | b"results" | b"entries" => true,
+        b"resourceLogs" | b"scopeLogs" | b"logRecords" | b"streams" | b"result" | b"values" => true,
+        // Further on, this is a member of GitHub's record of a webhook.
+        b"events" => is_first,
+        _ => false,
+    }
+}
+
+/// Whether this is a list of records, or an object that holds one.
+pub(crate) fn is_list(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"[{") || (bytes.starts_with(b"{") && matches!(Scanner::default().scan(bytes), Scan::List(_)))
 }
 
 #[derive(Debug, Default)]
@@ -104,7 +115,7 @@ fn member(bytes: &[u8], at_end: bool) -> Option<Found> {
         _ => return Some(Found::Wrapping(end)),
     };
     let skipped = match value.first() {
-        Some(b'[') if holds_records(&bytes[1..end.max(2) - 1]) => 1,
+        Some(b'[') if holds_records(&bytes[1..end.max(2) - 1], false) => 1,
         Some(b'[' | b'{' | b'"') => length(value)?,
         _ => value.iter().position(|byte| b",]}\n".contains(byte)).or(at_end.then_some(value.len()))?,
     };
@@ -115,6 +126,7 @@ fn member(bytes: &[u8], at_end: bool) -> Option<Found> {
 #[derive(Debug, Default)]
 pub(crate) struct Scanner {
     depth: usize,
+    strings: usize,
     in_string: bool,
     escaped: bool,
 }
@@ -148,8 +160,10 @@ impl Scanner {
             } else {
                 at += 1;
                 match bytes[at - 1] {
-                    b'"' => (self.in_string, string) = (true, at..at),
-                    b'[' if self.depth == 1 && holds_records(&bytes[string.clone()]) => return Scan::List(at),
+                    b'"' => (self.in_string, self.strings, string) = (true, self.strings + 1, at..at),
+                    b'[' if self.depth == 1 && holds_records(&bytes[string.clone()], self.strings == 1) => {
+                        return Scan::List(at);
+                    }
                     b'{' | b'[' => self.depth += 1,
                     b'}' | b']' if self.depth <= 1 => return Scan::End(at),
                     b'}' | b']' => self.depth -= 1,

@@ -63,10 +63,13 @@ pub struct Coverage {
     pub credential_ids: u64,
     pub addresses: u64,
     pub bodies: u64,
+    /// Events of machines outside Kubernetes, such as IAM roles.
+    pub others: u64,
 }
 
 impl Coverage {
     pub fn note(&mut self, event: &Event<'_>) {
+        self.others += u64::from(event.signals.contains(Signals::MACHINE));
         if names::service_account(event.user).is_some() {
             self.events += 1;
             self.reads += u64::from(Action::of(event).reads() && event.verb != "watch");
@@ -82,6 +85,7 @@ impl Coverage {
         self.credential_ids += other.credential_ids;
         self.addresses += other.addresses;
         self.bodies += other.bodies;
+        self.others += other.others;
     }
 
     /// The built-in rules that this log cannot feed.
@@ -95,7 +99,11 @@ impl Coverage {
 
     /// What the log lacks, what that costs, and what to change.
     pub fn gaps(&self) -> Vec<String> {
-        if self.events == 0 {
+        if self.events == 0 && self.others > 0 {
+            return vec![
+                "the log is not from Kubernetes, so the built-in rules and the checks of pods do not apply".to_owned(),
+            ];
+        } else if self.events == 0 {
             return vec![
                 "the log has no request by a service account: check that the audit policy does not drop them"
                     .to_owned(),

@@ -60,12 +60,14 @@ fn every_form_gives_the_same_events() {
     // Enough to span several of the reader's chunks.
     let (plain, records) = (lines(0..2000), (0..2000).map(record).collect::<Vec<_>>());
     let list = json!({"kind": "EventList", "metadata": {}, "items": records});
-    let forms: [(&str, Vec<u8>); 10] = [
+    let forms: [(&str, Vec<u8>); 12] = [
         ("gzip in two members", [gzip(&lines(0..7)), gzip(&lines(7..2000))].concat()),
         ("zstd", zstd::encode_all(plain.as_bytes(), 1).unwrap()),
         ("BOM, CRLF and blank lines", format!("\u{feff}{}", plain.replace('\n', "\r\n\r\n")).into()),
         ("UTF-16", format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("no last newline", plain.trim_end().into()),
+        ("codes with a point", plain.replace(":200", ":200.0").into()),
+        ("codes as text", plain.replace(":200", r#":"200""#).into()),
         ("no newlines", plain.replace('\n', "").into()),
         ("EventList", list.to_string().into()),
         (

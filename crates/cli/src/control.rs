@@ -22,7 +22,7 @@ pub struct Target {
     pub credential: Option<String>,
     /// Why, for whoever reads the profile later
     #[arg(long)]
-    reason: Option<String>,
+    pub reason: Option<String>,
     #[command(flatten)]
     pub connection: Connection,
 }
@@ -78,7 +78,7 @@ pub async fn unblock(target: &Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result<NHIProfile> {
+pub async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result<NHIProfile> {
     let Account { namespace, name } = &target.account;
     let profiles: Api<NHIProfile> = Api::namespaced(target.connection.client().await?, namespace);
     // The operator's status writes change the resourceVersion too.

@@ -31,7 +31,7 @@ enum Command {
     Scan(scan::Args),
     #[command(flatten)]
     Investigate(investigate::Command),
-    /// End a blocked token now, with your own rights
+    /// End a blocked token now, with your own rights. With --reason, it is also marked confirmed
     Revoke(revoke::Args),
     /// Block an account, or one of its credentials. It is denied if maxResponse allows
     Block(control::Target),

@@ -17,7 +17,8 @@ pub const DUMP_COMMAND: &str =
 
 #[derive(Clone, clap::Args)]
 pub struct Inputs {
-    /// The output of `kubectl get sa,pods,nodes -A -o json` or `-o yaml`, which makes detection sharper
+    /// The output of `kubectl get sa,pods,nodes -A -o json` or `-o yaml`, which makes detection sharper. For
+    /// questions of RBAC, add roles,rolebindings,clusterroles,clusterrolebindings
     #[arg(long, value_name = "FILE")]
     objects: Vec<PathBuf>,
     /// The configuration file, as the operator reads it

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use nhiguard_crds::{NHIProfile, Suspect};
+use nhiguard_engine::spec::OverrideAction;
 use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::{Credential, Decision, names};
 use nhiguard_runtime::{chain, refusal};
@@ -28,6 +29,15 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<()> {
+    end_tokens(args).await?;
+    // The mark carries the reason into the profile and the history.
+    if args.target.reason.is_some() && !args.dry_run {
+        control::add_override(&args.target, OverrideAction::MarkConfirmed).await.context("the reason was not saved")?;
+    }
+    Ok(())
+}
+
+async fn end_tokens(args: &Args) -> anyhow::Result<()> {
     let (client, account) = (args.target.connection.client().await?, &args.target.account);
     let profile = Api::<NHIProfile>::namespaced(client.clone(), &account.namespace).get_opt(&account.name).await?;
     let profile = profile.with_context(|| format!("there is no NHIProfile {account}"))?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use nhiguard_runtime::telemetry::Telemetry;
-use nhiguard_sidecar::source::{AuditFile, Source, Spool};
+use nhiguard_sidecar::source::{self, Source, Spool};
 
 use crate::cluster::Connection;
 use crate::offline::{read_config, scoring_config};
@@ -52,6 +52,22 @@ pub struct SidecarArgs {
     /// An audit file to follow, with its rotated forms
     #[arg(long, value_name = "FILE")]
     audit_log: Vec<PathBuf>,
+    /// A CloudWatch log group to read, such as /aws/eks/CLUSTER/cluster
+    #[cfg(feature = "cloudwatch")]
+    #[arg(long, value_name = "NAME")]
+    cloudwatch_group: Option<String>,
+    /// A Pub/Sub subscription to read, as projects/PROJECT/subscriptions/NAME
+    #[cfg(feature = "pubsub")]
+    #[arg(long, value_name = "NAME")]
+    pubsub_subscription: Option<String>,
+    /// A Kafka topic to read
+    #[cfg(feature = "kafka")]
+    #[arg(long, value_name = "NAME", requires = "kafka_properties")]
+    kafka_topic: Option<String>,
+    /// A file of librdkafka's properties: the brokers, TLS and SASL
+    #[cfg(feature = "kafka")]
+    #[arg(long, value_name = "FILE", requires = "kafka_topic")]
+    kafka_properties: Option<PathBuf>,
     /// The node that this runs on. Positions in its files are kept under this name
     #[arg(long, env = "NODE_NAME")]
     node: String,
@@ -101,11 +117,21 @@ pub async fn sidecar(args: SidecarArgs) -> anyhow::Result<()> {
             .with_context(|| format!("cannot use {}", folder.display()))
     };
     let spool = args.spool.as_ref().map(open).transpose()?.map(Arc::new);
-    let files =
-        args.audit_log.into_iter().map(|path| Arc::new(AuditFile { node: args.node.clone(), path }) as Arc<dyn Source>);
+    let mut sources = Vec::<Arc<dyn Source>>::new();
+    sources.extend(
+        args.audit_log.into_iter().map(|path| Arc::new(source::AuditFile { node: args.node.clone(), path }) as _),
+    );
+    #[cfg(feature = "cloudwatch")]
+    sources.extend(args.cloudwatch_group.map(|group| Arc::new(source::CloudWatch { group }) as _));
+    #[cfg(feature = "pubsub")]
+    sources.extend(args.pubsub_subscription.map(|name| Arc::new(source::PubSub::new(name)) as _));
+    #[cfg(feature = "kafka")]
+    sources.extend(
+        args.kafka_topic.zip(args.kafka_properties).map(|(topic, file)| Arc::new(source::Kafka::new(topic, file)) as _),
+    );
     let options = nhiguard_sidecar::Options {
         config: read_config(args.common.config.as_deref())?,
-        sources: files.collect(),
+        sources,
         // Two sidecars may share a node, if only during an update.
         name: format!("{}-{:x}", args.node, nhiguard_runtime::now().0),
         operator: args.operator,

@@ -1,7 +1,6 @@
 //! `nhiguard simulate`: made-up clusters, as the audit logs that they would write.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -58,12 +57,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let scenario = Scenario::ALL.into_iter().find(|scenario| scenario.name() == name);
         let log = scenario.map_or_else(|| fleet.generate(args.seed), |scenario| scenario.generate(args.seed));
         let [path, objects] = ["log", "objects.json"].map(|extension| args.out.join(format!("{name}.{extension}")));
-        let write = || {
-            let mut file = BufWriter::new(File::create(&path)?);
-            log.write_calls(&mut file).and_then(|()| file.flush())?;
-            fs::write(&objects, log.objects())
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        log.save(&path, &objects).with_context(|| format!("cannot write {}", path.display()))?;
         output::print(&format!(
             "nhiguard scan {} --objects {}  # {}",
             path.display(),

@@ -89,6 +89,9 @@ pub struct Receiver {
     pub url_file: Option<PathBuf>,
     /// A file that holds the key for the HMAC of each request.
     pub signing_key_file: Option<PathBuf>,
+    /// For Kafka, in place of a URL: the topic, and a file of the client's properties.
+    pub topic: Option<String>,
+    pub properties_file: Option<PathBuf>,
     /// The least decision that is sent.
     #[serde(default)]
     pub from: Decision,
@@ -100,6 +103,7 @@ pub enum ReceiverKind {
     Slack,
     Alertmanager,
     Otlp,
+    Kafka,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -235,10 +239,14 @@ impl Config {
         }
         for (index, receiver) in self.notifications.iter().enumerate() {
             let repeated = self.notifications[..index].iter().any(|other| other.name == receiver.name);
-            if !names::is_name(&receiver.name) || repeated || receiver.url.is_some() == receiver.url_file.is_some() {
+            let addressed = match receiver.kind {
+                ReceiverKind::Kafka => receiver.topic.is_some() && receiver.properties_file.is_some(),
+                _ => receiver.url.is_some() != receiver.url_file.is_some(),
+            };
+            if !names::is_name(&receiver.name) || repeated || !addressed {
                 return invalid(
                     &format!("notifications[{index}]"),
-                    "needs a lower-case name of its own, and one of url and urlFile",
+                    "needs a lower-case name of its own, and one of url and urlFile, or for Kafka topic and propertiesFile",
                 );
             }
         }

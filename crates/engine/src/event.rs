@@ -69,6 +69,8 @@ bitflags::bitflags! {
         const CREDENTIAL_DATA = 1 << 12;
         const EXPOSED = 1 << 13;
         const STATIC_POD = 1 << 14;
+        /// The log says that the caller, which is no service account, is not a person.
+        const MACHINE = 1 << 15;
 
         const DENIED = 1 << 32;
         const ALLOWED = 1 << 33;

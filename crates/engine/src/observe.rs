@@ -178,7 +178,9 @@ impl Engine {
         let mut conclusions = Vec::new();
         let fit = identity.layers.learn(sight, aftermath, |conclusion| conclusions.push(conclusion));
         self.fits.iter_mut().zip(fit).for_each(|(fits, fit)| fits.push((event.user.to_owned(), fit)));
-        if !event.user.starts_with("system:") {
+        if event.signals.contains(Signals::MACHINE) {
+            identity.record.class = Class::Nhi;
+        } else if !event.user.starts_with("system:") {
             let pace = &identity.layers.pace;
             identity.record.class = pace.class().filter(|_| pace.is_surely_a_machine()).unwrap_or(Class::Human);
         }

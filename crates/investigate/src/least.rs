@@ -64,7 +64,7 @@ pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster
         if !before(used.first) {
             later.push(describe(used));
             continue;
-        } else if !names.is_empty() && !(newer.is_empty() && used.any_name.is_none()) {
+        } else if !names.is_empty() && (!newer.is_empty() || used.any_name.is_some()) {
             later.push(format!("{}, of other names: {}", describe(used), newer.join(", ")));
         }
         verbs

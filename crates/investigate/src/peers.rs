@@ -7,7 +7,7 @@ use nhiguard_engine::time::HOUR;
 use crate::Account;
 use crate::activity::Series;
 
-/// Groups are cut where their members share less than half of what they do.
+/// Groups are cut where their members share no more than half of what they do.
 const CUT: f32 = 0.5;
 /// Clustering is quadratic. Rarer repertoires than this many join the nearest group.
 const MAX_CLUSTERED: usize = 1500;
@@ -44,7 +44,7 @@ pub(crate) fn groups(accounts: &[&Account]) -> Vec<Vec<usize>> {
     for step in kodama::linkage(&mut distances, common.len(), kodama::Method::Average)
         .steps()
         .iter()
-        .take_while(|step| step.dissimilarity <= CUT)
+        .take_while(|step| step.dissimilarity < CUT)
     {
         let merged = [step.cluster1, step.cluster2].map(|cluster| std::mem::take(&mut members[cluster])).concat();
         members.push(merged);

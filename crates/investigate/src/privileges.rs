@@ -68,6 +68,8 @@ struct Graph<'a> {
     nodes: IndexSet<Node<'a>>,
     /// Each node's successors, with chances that add up to one.
     edges: Vec<Vec<(usize, f64)>>,
+    /// The weight of each node's own rights.
+    weights: Vec<f64>,
 }
 
 impl<'a> Graph<'a> {
@@ -123,6 +125,7 @@ impl<'a> Graph<'a> {
             edges.sort_by_key(|&(to, _)| to);
             edges.dedup_by_key(|&mut (to, _)| to);
             let total: f64 = edges.iter().map(|(_, weight)| weight).sum();
+            graph.weights.push(total);
             graph.edges.push(edges.into_iter().map(|(to, weight)| (to, weight / total)).collect());
         }
         (graph, chief)
@@ -187,7 +190,29 @@ fn scores(graph: &Graph<'_>, accounts: usize) -> Vec<f64> {
         let to_others = mean_self - walk.iter().map(|&(end, chance)| mean_chance[end] * lift(chance)).sum::<f64>();
         members.iter().for_each(|&account| scores[account] = from_others - to_others);
     }
+    inherit(graph, &mut scores);
     scores
+}
+
+/// Raises each account to the score of the strongest that it can become.
+fn inherit(graph: &Graph<'_>, scores: &mut [f64]) {
+    let mut leading_to = vec![Vec::new(); graph.nodes.len()];
+    for (from, edges) in graph.edges.iter().enumerate() {
+        let accounts = edges.iter().filter(|&&(to, _)| !matches!(graph.nodes[to], Node::Capability(..)));
+        accounts.for_each(|&(to, _)| leading_to[to].push(from));
+    }
+    let mut strongest: Vec<_> = scores.iter().copied().enumerate().collect();
+    strongest.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let mut raised = vec![false; graph.nodes.len()];
+    for (account, score) in strongest {
+        let mut waiting = vec![account];
+        while let Some(node) = waiting.pop() {
+            if !std::mem::replace(&mut raised[node], true) {
+                scores.get_mut(node).into_iter().for_each(|own| *own = score);
+                waiting.extend(&leading_to[node]);
+            }
+        }
+    }
 }
 
 pub fn rank(snapshot: &Snapshot, cluster: &Cluster) -> Vec<Rank> {
@@ -236,8 +261,10 @@ pub fn rank(snapshot: &Snapshot, cluster: &Cluster) -> Vec<Rank> {
             shared: mounted.into_iter().chain(elsewhere).collect(),
         }
     };
-    let mut ranks: Vec<_> = cluster.accounts.iter().zip(scores).zip(chief).map(row).collect();
-    ranks.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let mut ranks: Vec<_> = cluster.accounts.iter().zip(scores).zip(chief).map(row).zip(&graph.weights).collect();
+    // Among equals, the one that needs nobody else's rights comes first.
+    ranks.sort_by(|a, b| b.0.score.total_cmp(&a.0.score).then(b.1.total_cmp(a.1)));
+    let mut ranks: Vec<_> = ranks.into_iter().map(|(rank, _)| rank).collect();
     let able: Vec<_> = ranks.iter().filter(|rank| rank.chiefly_through.is_some()).map(|rank| rank.score).collect();
     // Over halfway from the typical account to the strongest.
     let far = able.first().map_or(f64::MAX, |top| (able[able.len() / 2] + 1.0).max((top + able[able.len() / 2]) / 2.0));

@@ -1,6 +1,6 @@
 //! Keyed pseudonyms for people's names.
 
-use nhiguard_engine::Event;
+use nhiguard_engine::{Event, Signals};
 use ring::hmac;
 
 /// Without a key, it changes nothing.
@@ -23,7 +23,7 @@ impl Pseudonyms {
 
     /// Calls `visit` with the event as it may be kept.
     pub fn apply(&self, event: &Event<'_>, visit: impl FnOnce(&Event<'_>)) {
-        match (self.of(event.user), self.of(event.impersonated)) {
+        match (self.of(event.user).filter(|_| !event.signals.contains(Signals::MACHINE)), self.of(event.impersonated)) {
             (None, None) => visit(event),
             (user, other) => {
                 // An identity provider's id for a person is often their address again.

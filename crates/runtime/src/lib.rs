@@ -2,6 +2,8 @@
 
 pub mod auth;
 pub mod health;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 pub mod objects;
 pub mod report;
 pub mod telemetry;

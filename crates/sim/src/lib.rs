@@ -1,5 +1,6 @@
 //! Simulated clusters, and the grading of recorded ones.
 
+pub mod envelopes;
 pub mod fleet;
 mod log;
 pub mod people;

@@ -1,7 +1,9 @@
 //! Simulated requests, as events for the engine and as the lines that an API server would write.
 
+use std::fs;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -175,6 +177,22 @@ impl Log {
         self.objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name, "annotations": annotations}}));
     }
 
+    /// Gives an account `verbs` on `resources` of the core group, in one namespace or in all.
+    pub fn grant(&mut self, user: &str, place: Option<&str>, verbs: &[&str], resources: &[&str]) {
+        let (namespace, name) = names::service_account(user).unwrap_or_default();
+        let (kind, role) =
+            (if place.is_some() { "Role" } else { "ClusterRole" }, format!("{name}-{}", self.objects.len()));
+        let (version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": role, "namespace": place}));
+        self.objects.extend([
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": [{"apiGroups": [""], "verbs": verbs, "resources": resources}]}),
+            json!({
+                "apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata,
+                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
+                "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
+            }),
+        ]);
+    }
+
     /// A random part of a name, in the letters that Kubernetes uses.
     pub fn suffix(&mut self, length: usize) -> String {
         (0..length).map(|_| char::from(b"bcdfghjklmnpqrstvwxz2456789"[self.rng.random_range(0..27)])).collect()
@@ -240,6 +258,12 @@ impl Log {
     /// As `kubectl get -o json` would print them.
     pub fn objects(&self) -> String {
         format!(r#"{{"apiVersion":"v1","kind":"List","items":{}}}"#, json!(self.objects))
+    }
+
+    pub fn save(&self, log: &Path, objects: &Path) -> io::Result<()> {
+        let mut file = io::BufWriter::new(fs::File::create(log)?);
+        self.write_calls(&mut file).and_then(|()| file.flush())?;
+        fs::write(objects, self.objects())
     }
 
     /// Scores the calls with the default configuration.

@@ -110,6 +110,13 @@ async fn send(receiver: Option<&Receiver>, notice: &Notice<'_>) -> Result<(), Fa
         ReceiverKind::Webhook => post(receiver, &json!(notice)).await,
         ReceiverKind::Slack => post(receiver, &notice.slack()).await,
         ReceiverKind::Alertmanager => post(receiver, &json!([notice.alertmanager(now(), now() + 15 * MINUTE)])).await,
+        #[cfg(feature = "kafka")]
+        ReceiverKind::Kafka => {
+            let (file, topic) = receiver.properties_file.as_ref().zip(receiver.topic.as_ref()).ok_or("no topic")?;
+            nhiguard_runtime::kafka::send(file, topic, &notice.finding.id, &json!(notice).to_string()).await
+        }
+        #[cfg(not(feature = "kafka"))]
+        ReceiverKind::Kafka => Err("this build lacks the feature kafka".into()),
         ReceiverKind::Otlp => {
             let channel = Endpoint::from_shared(url(receiver)?)?
                 .tls_config(ClientTlsConfig::new().with_native_roots())?

@@ -1,6 +1,14 @@
 //! Where audit records come from.
 
+#[cfg(feature = "cloudwatch")]
+mod cloudwatch;
 mod file;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(feature = "pubsub")]
+mod pubsub;
+#[cfg(any(feature = "kafka", feature = "pubsub"))]
+mod queue;
 mod rotation;
 mod spool;
 
@@ -12,12 +20,25 @@ use nhiguard_proto::{Delivery, FULL_DELIVERY};
 use nhiguard_runtime::health::Health;
 use tokio::sync::{mpsc, watch};
 
+#[cfg(feature = "cloudwatch")]
+pub use self::cloudwatch::CloudWatch;
 pub use self::file::AuditFile;
+#[cfg(feature = "kafka")]
+pub use self::kafka::Kafka;
+#[cfg(feature = "pubsub")]
+pub use self::pubsub::PubSub;
 pub use self::spool::Spool;
+
+const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(3);
 
 pub trait Source: Send + Sync {
     /// Unique in the cluster and the same after a restart: the operator keeps the position under it.
     fn name(&self) -> String;
+
+    /// Every sidecar would see the same records, so only the one that holds the Lease reads.
+    fn is_exclusive(&self) -> bool {
+        false
+    }
 
     /// Delivers what comes after `position`, which is empty the first time, until the outlet closes.
     fn read(self: Arc<Self>, position: Vec<u8>, outlet: Outlet) -> BoxFuture<'static, ()>;
@@ -112,6 +133,12 @@ impl Outlet {
         }
         self.set_fault(why);
         self.send(Delivery::default()).await
+    }
+
+    /// Says why nothing can be read, and waits before the next attempt.
+    pub async fn give_up(&mut self, why: String) {
+        _ = self.fault(why).await;
+        tokio::time::sleep(RETRY_AFTER).await;
     }
 
     fn set_fault(&mut self, why: String) {

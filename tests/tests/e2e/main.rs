@@ -1,11 +1,13 @@
 //! nhiguard against a real API server. Each test has a control plane of its own.
 
 mod grpc;
+mod investigate;
 mod outputs;
 mod profiles;
 mod replay;
 mod revoke;
 mod safety;
+mod sources;
 mod webhooks;
 
 use anyhow::Result;

@@ -107,7 +107,12 @@ fn timeline(snapshot: &Snapshot, user: &str, account: &Account) -> Vec<(Time, St
         .chain(history)
         .collect();
     timeline.sort_by_key(|&(time, _)| time);
-    timeline
+    let request = |line: &str| line.rsplit_once(", evidence").map_or(line, |(request, _)| request).to_owned();
+    let fold = |run: &[(Time, String)]| match run {
+        [only] => only.clone(),
+        _ => (run[0].0, format!("{}, and {} more like it", run[0].1, run.len() - 1)),
+    };
+    timeline.chunk_by(|a, b| request(&a.1) == request(&b.1)).map(fold).collect()
 }
 
 fn next_commands(user: &str, account: &Account, live: bool) -> Vec<String> {

@@ -1,0 +1,6 @@
+# EKS. Replace CLUSTER, and give the account nhiguard-sidecar a role, as docs/eks.md says. Untested on EKS.
+audit:
+  file:
+    enabled: false
+  cloudWatch:
+    logGroup: /aws/eks/CLUSTER/cluster

@@ -1,0 +1,196 @@
+//! The investigation commands and the page, offline, as a user runs them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nhiguard_engine::names::username;
+use nhiguard_engine::time::MINUTE;
+use nhiguard_sim::{Log, START};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const HOSTILE: &str = "</script><img src=x onerror=document.title='run'>\u{1b}]0;run\u{7}\u{1b}[2J";
+
+/// A folder with `audit.log` and `objects.json`.
+struct Files(TempDir);
+
+impl Files {
+    fn of(log: &mut Log) -> Self {
+        let folder = TempDir::new().expect("a folder");
+        log.sort();
+        log.save(&folder.path().join("audit.log"), &folder.path().join("objects.json")).expect("the files");
+        Self(folder)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn run(&self, command: &str) -> String {
+        nhiguard(self.0.path(), &format!("{command} --log audit.log --objects objects.json"))
+    }
+
+    fn json(&self, command: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{command} -o json"))).expect("JSON")
+    }
+
+    fn rewrite_log(&self, change: impl FnOnce(String) -> String) {
+        let path = self.path("audit.log");
+        fs::write(&path, change(fs::read_to_string(&path).expect("the log"))).expect("the log");
+    }
+}
+
+fn nhiguard(folder: &Path, arguments: &str) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_nhiguard"));
+    let output = command.args(arguments.split(' ')).current_dir(folder).output().expect("the binary");
+    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).expect("text")
+}
+
+/// Sixty applications in six teams, `teamN/appN`. Each reads its settings, and `special` ones also read a Secret.
+fn fleet(special: &[usize]) -> Log {
+    let mut log = Log::new(1);
+    for number in 0..60 {
+        let (team, app) = (format!("team{}", number % 6), format!("app{number}"));
+        log.account(&team, &app, "Persistent");
+        let pod = log.pod(&team, &app, 0, START);
+        log.grant(&pod.user, Some(&team), &["get", "list"], &["configmaps", "pods"][..1 + number % 2]);
+        for minute in 0..120 {
+            log.call(START + minute * MINUTE, &pod, "get configmaps", &*team, "settings");
+            if special.contains(&number) {
+                log.call(START + minute * MINUTE + 1, &pod, "get secrets", &*team, "database");
+            }
+        }
+    }
+    log
+}
+
+/// The fleet, where a thief with this agent then uses the token of `team0/app0` to get a Secret of this name.
+fn theft(agent: &str, secret: &str) -> Files {
+    let mut log = fleet(&[]);
+    let mut thief = (*log.calls[0].pod).clone();
+    (thief.address, thief.agent) = ([203, 0, 113, 9].into(), "AGENT".to_owned());
+    let thief = thief.into();
+    for step in 0..5 {
+        log.call(START + 110 * MINUTE + step, &thief, "get secrets", "team0", "SECRET");
+    }
+    let files = Files::of(&mut log);
+    let quoted = |text: &str| json!(text).to_string();
+    files.rewrite_log(|log| log.replace("\"AGENT\"", &quoted(agent)).replace("\"SECRET\"", &quoted(secret)));
+    files
+}
+
+#[test]
+fn an_account_that_was_given_too_much_ranks_first() {
+    let mut log = fleet(&[]);
+    // A ClusterRoleBinding where a RoleBinding was meant.
+    log.grant(&username("team5", "app17"), None, &["get", "list", "create"], &["secrets", "pods"]);
+    log.grant(&username("team2", "app8"), Some("team2"), &["get"], &["secrets"]);
+    let ranks = Files::of(&mut log).json("privileges");
+    let flagged: Vec<_> = ranks.as_array().unwrap().iter().filter(|rank| rank["aboveItsStanding"] == true).collect();
+    assert_eq!(flagged, [&ranks[0]]);
+    assert_eq!(ranks[0]["account"], username("team5", "app17"));
+}
+
+#[test]
+fn a_look_alike_of_the_victims_is_next() {
+    let files = Files::of(&mut fleet(&[1, 2, 3, 40]));
+    let exposure = files.json("exposure --victim team1/app1 --victim team2/app2 --victim team3/app3");
+    assert_eq!(exposure["ranking"][0]["account"], username("team4", "app40"), "{exposure}");
+    assert!(exposure["ranking"][0]["reasons"][0].as_str().unwrap().contains("get secrets"));
+    let together = |group: &Value| group.as_array().unwrap().contains(&username("team4", "app40").into());
+    let peers = exposure["peerGroups"].as_array().unwrap().iter().find(|group| together(group)).unwrap();
+    assert_eq!(peers.as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn indicators_match_from_a_bundle_and_from_a_list() {
+    let files = Files::of(&mut fleet(&[]));
+    let indicator = |pattern: &str, revoked: bool| json!({"type": "indicator", "pattern": pattern, "revoked": revoked});
+    let objects = [
+        indicator("[ipv4-addr:value = '10.64.0.8' OR ipv4-addr:value = '192.0.2.0/24']", false),
+        indicator("[ipv4-addr:value = '10.64.0.9']", true),
+        indicator("[ipv4-addr:value = '10.64.0.10' AND network-traffic:dst_port = 22]", false),
+    ];
+    fs::write(files.path("bundle.json"), json!({"type": "bundle", "objects": objects}).to_string()).unwrap();
+    fs::write(files.path("list.txt"), "\u{feff}# known bad\r\nimage: app20:*\r\n\r\n198.51.100.0/24 ; a range")
+        .unwrap();
+    let exposure = files.json("exposure --indicators bundle.json --indicators list.txt");
+    let listed =
+        exposure["ranking"].as_array().unwrap().iter().filter(|one| one["reasons"].to_string().contains("listed"));
+    let listed: Vec<_> = listed.map(|one| one["account"].as_str().unwrap()).collect();
+    assert_eq!(listed, [username("team1", "app7"), username("team2", "app20")]);
+}
+
+#[test]
+fn with_a_key_no_persons_name_is_kept() {
+    let files = Files::of(&mut fleet(&[]));
+    files.rewrite_log(|log| log.replace(&format!("\"{}\"", username("team0", "app0")), "\"admin@example.com\""));
+    fs::write(files.path("key"), "0123456789abcdef0123456789abcdef\n").unwrap();
+    fs::write(files.path("config.yaml"), "history: {pseudonymKeyFile: key}").unwrap();
+    assert!(files.run("export").contains("admin@example.com"));
+    let export = files.run("export --config config.yaml");
+    assert!(export.contains("person-") && !export.contains("admin@"));
+}
+
+#[test]
+fn escapes_in_a_log_do_not_reach_the_terminal() {
+    let files = theft(HOSTILE, HOSTILE);
+    let about =
+        ["explain", "blast-radius", "blast-radius --dot", "rbac"].map(|command| format!("{command} team0/app0"));
+    let all = ["status", "findings", "inventory", "privileges", "exposure", "export"];
+    let outputs: Vec<_> = about.iter().map(String::as_str).chain(all).map(|command| files.run(command)).collect();
+    assert!(outputs[0].contains("BLOCK") && outputs[0].contains("<img") && outputs[1].contains("<img"), "{outputs:?}");
+    for output in outputs {
+        assert!(!output.contains(|c: char| c.is_control() && c != '\n'), "{output:?}");
+    }
+}
+
+/// What Chromium has made of the page at `place`, less the data and the script.
+fn in_chromium(files: &Files, place: &str) -> String {
+    let output = Command::new("chromium")
+        .args(["--headless", "--no-sandbox", "--disable-background-networking", "--disable-component-update"])
+        .args(["--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom"])
+        .arg(format!("--user-data-dir={}", files.path("browser").display()))
+        .arg(format!("file://{}#{place}", files.path("page.html").display()))
+        .output()
+        .expect("chromium, which `make tools` installs");
+    let document = String::from_utf8_lossy(&output.stdout);
+    document.split_once("<script id=\"data\"").expect("the page").0.to_owned()
+}
+
+#[test]
+fn the_page_draws_the_fleet_and_keeps_markup_as_text() {
+    let files = theft(HOSTILE, HOSTILE);
+    nhiguard(files.0.path(), "scan audit.log --objects objects.json --html page.html");
+    let fleet = in_chromium(&files, "");
+    assert_eq!(fleet.matches("class=\"team\"").count(), 6, "{fleet}");
+    assert!(fleet.split("Least trusted").nth(1).unwrap()[..200].contains("■ BLOCK</span><span><b>team0/app0"));
+    assert_eq!(in_chromium(&files, "team=team-team3").matches("class=\"row\"").count(), 10);
+
+    let identity = in_chromium(&files, "identity=team0/app0");
+    for part in ["token used away from its pod", "Blast radius", "Entropy", "&lt;/script&gt;&lt;img src=x"] {
+        assert!(identity.contains(part), "{part} is not in {identity}");
+    }
+    assert!(identity.contains("<title>nhiguard</title>") && !identity.contains("<img") && !identity.contains('\u{1b}'));
+}
+
+#[test]
+fn the_recorded_delegation_is_one_chain() {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/dev");
+    let Ok(labels) = fs::read_to_string(corpus.join("labels.json")) else {
+        return eprintln!("skipped: the labelled corpus is not at {}", corpus.display());
+    };
+    let labels: Value = serde_json::from_str(&labels).unwrap();
+    let is_chain = |episode: &&Value| episode["kind"].as_str().unwrap().contains("delegation");
+    let chain = labels["episodes"].as_array().unwrap().iter().find(is_chain).unwrap()["identities"].as_array().unwrap();
+    let first = chain[0].as_str().unwrap();
+    let radius =
+        nhiguard(&corpus, &format!("blast-radius {first} --log audit.jsonl.zst --objects objects.json.zst -o json"));
+    let radius: Value = serde_json::from_str(&radius).unwrap();
+    let touched = |list: &str| radius[list].as_array().unwrap().iter().filter(|one| one["contact"] == "touched");
+    let hops: Vec<_> = touched("identities").map(|hop| (&hop["account"], hop["from"].as_u64())).collect();
+    assert_eq!(hops, [(&chain[0], None), (&chain[1], Some(0)), (&chain[2], Some(1))]);
+    assert!(touched("data").any(|data| data["resource"] == "secrets" && data["by"] == 2));
+}
