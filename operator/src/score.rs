@@ -130,6 +130,7 @@ impl State {
             Status::aborted(format!("another stream now feeds {name}: two sidecars must not share a source name"))
         })?;
         let now = now();
+        self.may_repeat |= name.contains(FLEETING) && !delivery.events.is_empty();
         self.engine.set_horizon(self.installed.max(now + -CURRENT_FOR));
         for event in &delivery.events {
             let mut event = Event::from(event);

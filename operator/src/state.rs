@@ -38,6 +38,8 @@ pub(crate) struct State {
     /// Accounts whose status may have changed in a way that enforcement depends on.
     pub urgent: IndexSet<String>,
     pub repeats: Repeats,
+    /// A broker has fed events that it may send again, so `repeats` must be stored with them.
+    pub may_repeat: bool,
     pub intake: Intake,
     pub outbox: Outbox,
     pub unannounced: Vec<Finding>,
@@ -91,6 +93,7 @@ impl Shared {
             sources: BTreeMap::new(),
             urgent: IndexSet::new(),
             repeats: Repeats::default(),
+            may_repeat: false,
             intake: Intake::Starting,
             outbox: Outbox::default(),
             unannounced: Vec::new(),

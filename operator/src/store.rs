@@ -84,6 +84,7 @@ pub(crate) struct Changes {
     surroundings: Vec<u8>,
     sources: Vec<u8>,
     outbox: Option<Vec<u8>>,
+    repeats: Option<Vec<u8>>,
     positions: BTreeMap<String, Vec<u8>>,
     moved: bool,
 }
@@ -108,6 +109,9 @@ impl Changes {
         self.findings.append(&mut state.unstored);
         if state.outbox.take_changed() {
             self.outbox = Some(serde_json::to_vec(&state.outbox)?);
+        }
+        if std::mem::take(&mut state.may_repeat) {
+            self.repeats = Some(postcard::to_stdvec(&state.repeats)?);
         }
         let sources = serde_json::to_vec(&state.sources)?;
         self.moved |= sources != self.sources;
@@ -141,7 +145,8 @@ impl Changes {
 impl Store {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         let store = Self { path: folder.join(FILE_NAME), database: Mutex::default() };
-        let prepared = std::fs::create_dir_all(folder).map_err(StoreError::from).and_then(|()| store.with(prepare));
+        let prepared = std::fs::create_dir_all(folder).map_err(StoreError::from);
+        let prepared = prepared.and_then(|()| inspect(&store.path)).and_then(|()| store.with(prepare));
         prepared.map_err(|error| StoreError::Open(store.path.clone(), error.into()))?;
         Ok(store)
     }
@@ -168,6 +173,9 @@ impl Store {
             }
             if let Some(outbox) = meta.get("outbox")? {
                 state.outbox = serde_json::from_slice(outbox.value())?;
+            }
+            if let Some(repeats) = meta.get("repeats")? {
+                state.repeats = postcard::from_bytes(repeats.value())?;
             }
             if let Some(surroundings) = meta.get("surroundings")? {
                 state.engine.restore_surroundings(postcard::from_bytes(surroundings.value())?);
@@ -216,6 +224,9 @@ impl Store {
                 if let Some(outbox) = &changes.outbox {
                     meta.insert("outbox", &outbox[..])?;
                 }
+                if let Some(repeats) = &changes.repeats {
+                    meta.insert("repeats", &repeats[..])?;
+                }
                 for (table, entries) in
                     [(IDENTITIES, &changes.identities), (MODELS, &changes.models), (ACTIVITIES, &changes.activities)]
                 {
@@ -245,16 +256,36 @@ impl Store {
     }
 }
 
+/// Refuses a newer or damaged file without writing to it. One left by a crash can be read only once it is repaired.
+fn inspect(path: &Path) -> Result<(), StoreError> {
+    if !path.metadata().is_ok_and(|file| file.len() > 0) {
+        return Ok(());
+    }
+    let database = match redb::ReadOnlyDatabase::open(path) {
+        Err(redb::DatabaseError::RepairAborted) => return Ok(()),
+        opened => opened?,
+    };
+    match database.begin_read()?.open_table(META) {
+        Err(redb::TableError::TableDoesNotExist(_)) => Ok(()),
+        meta => has_our_version(&meta?).map(drop),
+    }
+}
+
+/// False if it has none yet.
+fn has_our_version(meta: &impl ReadableTable<&'static str, &'static [u8]>) -> Result<bool, StoreError> {
+    match meta.get("version")?.map(|version| serde_json::from_slice(version.value())).transpose()? {
+        Some(other) if other != FORMAT_VERSION => Err(StoreError::Newer(other)),
+        version => Ok(version.is_some()),
+    }
+}
+
 /// Checks the version of a store, or writes it to a new one.
 fn prepare(database: &Database) -> Result<(), StoreError> {
     let transaction = database.begin_write()?;
     {
         let mut meta = transaction.open_table(META)?;
-        let version = meta.get("version")?.map(|version| serde_json::from_slice(version.value())).transpose()?;
-        match version {
-            Some(FORMAT_VERSION) => return Ok(()),
-            Some(other) => return Err(StoreError::Newer(other)),
-            None => {}
+        if has_our_version(&meta)? {
+            return Ok(());
         }
         meta.insert("version", FORMAT_VERSION.to_string().as_bytes())?;
         meta.insert("installed", &serde_json::to_vec::<Time>(&nhiguard_runtime::now())?[..])?;
@@ -265,4 +296,30 @@ fn prepare(database: &Database) -> Result<(), StoreError> {
         transaction.open_table(FINDINGS)?;
     }
     Ok(transaction.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_or_damaged_store_is_refused_and_left_as_it_is() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(FILE_NAME);
+        let upgrade = |database: &Database| {
+            let transaction = database.begin_write()?;
+            transaction.open_table(META)?.insert("version", &b"2"[..])?;
+            Ok(transaction.commit()?)
+        };
+        Store::open(folder.path()).unwrap().with(upgrade).unwrap();
+        let newer = std::fs::read(&path).unwrap();
+        for (bytes, cause) in
+            [(&newer[..], "format version 2"), (&newer[..newer.len() / 3], "damaged"), (&[7; 9000], "damaged")]
+        {
+            std::fs::write(&path, bytes).unwrap();
+            let error = nhiguard_runtime::chain(&Store::open(folder.path()).err().unwrap());
+            assert!(error.contains(cause), "{error}");
+            assert!(std::fs::read(&path).unwrap() == bytes, "{error}");
+        }
+    }
 }

@@ -1,15 +1,15 @@
 //! Decodes framed records into events. What cannot be read is counted and named, and the rest goes on.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use nhiguard_engine::{Batch, Time};
 use serde::de::DeserializeSeed;
 
 use crate::envelope::{self, Contents};
-use crate::frame::{Chunk, Framer};
+use crate::frame::{Chunk, Framer, MAX_RECORD};
 use crate::native::{self, Record};
 use crate::tally::{Problem, Tally};
-use crate::{diagnose, elsewhere, gke, split};
+use crate::{diagnose, elsewhere, gke, input, split};
 
 /// How deep lists and envelopes may be wrapped in one another.
 const MAX_WRAPPING: u8 = 8;
@@ -27,9 +27,9 @@ pub fn decode(input: impl Read) -> impl Iterator<Item = Decoded> {
 
 impl Chunk {
     pub fn decode(&self) -> Decoded {
-        let mut decoder = Decoder { decoded: Decoded::default(), chunk: self, start: 0, latest: None };
+        let mut decoder = Decoder { decoded: Decoded::default(), chunk: self, start: 0, latest: None, unpacked: 0 };
         for range in &self.records {
-            decoder.start = range.start;
+            (decoder.start, decoder.unpacked) = (range.start, 0);
             let bytes = &self.bytes[range.clone()];
             // The first form is much faster on text that is valid, as nearly all is.
             decoder.record(&str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into), 0);
@@ -48,6 +48,8 @@ struct Decoder<'a> {
     start: usize,
     /// The time of the record before, for one that has lost its own.
     latest: Option<Time>,
+    /// The bytes unpacked from the current record, at any depth.
+    unpacked: usize,
 }
 
 impl Decoder<'_> {
@@ -104,6 +106,10 @@ impl Decoder<'_> {
                 self.record(inner.trim(), depth + 1);
                 return true;
             }
+            Some(Contents::Packed(bytes)) => {
+                self.unpack(bytes, depth);
+                return true;
+            }
             Some(Contents::Gke) => gke::read,
             Some(Contents::CloudTrail) => elsewhere::cloudtrail,
             Some(Contents::GitHub) => elsewhere::github,
@@ -113,6 +119,19 @@ impl Decoder<'_> {
             Err(why) => self.skip("", || why),
         }
         true
+    }
+
+    fn unpack(&mut self, bytes: Vec<u8>, depth: u8) {
+        let (mut text, room) = (Vec::new(), (MAX_RECORD + 1).saturating_sub(self.unpacked) as u64);
+        let read = input::text(Box::new(Cursor::new(bytes))).and_then(|input| input.take(room).read_to_end(&mut text));
+        self.unpacked += text.len();
+        match read {
+            Err(error) => self.skip("", || format!("packed data that is damaged ({error})")),
+            Ok(_) if self.unpacked > MAX_RECORD => {
+                self.skip("", || format!("over {} MiB once unpacked", MAX_RECORD >> 20))
+            }
+            Ok(_) => self.record(String::from_utf8_lossy(&text).trim(), depth + 1),
+        }
     }
 
     fn each_in(&mut self, text: &str, depth: u8) {

@@ -2,9 +2,9 @@
 //! their shape.
 
 use std::borrow::Cow;
-use std::io::{Cursor, Read};
 
 use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use nhiguard_engine::Time;
 use nhiguard_engine::time::SECOND;
 use serde::Deserialize;
@@ -12,11 +12,12 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::native::{Text, parse_time};
-use crate::{MAX_RECORD, input};
 
 pub(crate) enum Contents<'a> {
     /// A record, or another envelope, with the time that the envelope gives it.
     Wrapped(Cow<'a, str>, Option<Time>),
+    /// Base64 of text, which may be compressed, once decoded.
+    Packed(Vec<u8>),
     Gke,
     CloudTrail,
     GitHub,
@@ -105,7 +106,9 @@ fn object(text: &str) -> Option<Contents<'_>> {
     let more = [it.string_value, it.field.and(it.value), it.awslogs, it.looked_up, it.data];
     let inner = members.into_iter().chain(more).flatten().next()?.get();
     match serde_json::from_str::<Text<'_>>(inner) {
-        Ok(Text(text)) if it.data.is_some() => wrapped(unpack(&text).map_or(text, Into::into)),
+        Ok(Text(text)) if it.data.is_some() => {
+            BASE64.decode(&*text).ok().map(Contents::Packed).or_else(|| wrapped(text))
+        }
         Ok(Text(text)) => wrapped(text),
         Err(_) => wrapped(inner.into()),
     }
@@ -117,14 +120,6 @@ pub(crate) fn any_time(value: &RawValue) -> Option<Time> {
     let Ok(number) = text.parse::<f64>() else { return parse_time(text) };
     let seconds = [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|s| (1e8..1e11).contains(s))?;
     Some(Time((seconds * SECOND as f64).round() as i64))
-}
-
-/// Base64 of text, which may be compressed.
-fn unpack(data: &str) -> Option<String> {
-    let bytes = base64::engine::general_purpose::STANDARD.decode(data).ok()?;
-    let mut text = String::new();
-    input::text(Box::new(Cursor::new(bytes))).ok()?.take(MAX_RECORD as u64).read_to_string(&mut text).ok()?;
-    Some(text)
 }
 
 /// A row of Azure's AKSAudit table as a native record. Some clients print its dynamic columns as strings of JSON.

@@ -11,7 +11,7 @@ use crate::frame::Framer;
 use crate::input::Input;
 use crate::tally::Tally;
 
-/// This many later events must agree that one has a wrong clock.
+/// Most of this many later events must agree that one has a wrong clock.
 const WITNESSES: usize = 8;
 
 pub(crate) struct Ordered {
@@ -80,8 +80,11 @@ impl Ordered {
             let later = later.filter(|later| !later.signals.contains(Signals::CLOSED)).take(WITNESSES);
             let times: Vec<_> = later.map(|later| later.time).collect();
             let contradicts = |&later: &Time| if early { later - event.time > DAY } else { event.time - later > HOUR };
-            if !times.is_empty() && times.iter().all(contradicts) {
-                event.time = self.previous.unwrap_or(times[0]);
+            let tomorrow = Time::from(jiff::Timestamp::now()) + DAY;
+            let leaves_the_present = event.time > tomorrow && self.previous.is_some_and(|previous| previous < tomorrow);
+            let against: Vec<_> = times.iter().copied().filter(contradicts).collect();
+            if leaves_the_present || 2 * against.len() > times.len() {
+                event.time = self.previous.or(against.first().copied()).unwrap_or(event.time);
             }
         }
         Some(event)

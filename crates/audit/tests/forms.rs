@@ -115,6 +115,16 @@ fn a_cut_archive_keeps_what_came_before_the_cut() {
 }
 
 #[test]
+fn packed_data_is_read_up_to_a_limit_for_all_depths_together() {
+    use base64::Engine;
+    let pack = |text: &str| json!({"awslogs": {"data": base64::engine::general_purpose::STANDARD.encode(gzip(text))}});
+    assert_eq!(read(pack(&lines(0..3)).to_string()), read(lines(0..3)));
+    let large = pack(&(lines([0]) + &" ".repeat(7 << 20)));
+    let (_, tally) = read(pack(&json!([large, large, large]).to_string()).to_string());
+    assert_eq!((tally.records, tally.problems[0].why.as_str()), (2, "over 16 MiB once unpacked"));
+}
+
+#[test]
 fn a_body_becomes_signals() {
     let mut create = record(0);
     create["verb"] = "create".into();

@@ -64,7 +64,7 @@ libfuzzer_sys::fuzz_target!(
     init: for (number, seed) in (if *READS_LOGS { log_seeds() } else { input_seeds() }).iter().enumerate() {
         std::fs::write(format!("corpus/seed-{number}"), seed).expect("a folder named corpus");
     },
-    |bytes: &[u8]| { _ = if *READS_LOGS { logs(bytes) } else { inputs(bytes) } }
+    |bytes: &[u8]| { if *READS_LOGS { logs(bytes) } else { inputs(bytes) }; }
 );
 
 #[test]

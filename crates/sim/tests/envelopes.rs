@@ -152,10 +152,12 @@ fn one_wrong_clock_does_not_move_time() {
         let times: Vec<_> = read(text).0.iter().map(|event| event.time).collect();
         *times.iter().max().unwrap() - *times.iter().min().unwrap()
     };
-    for (place, year) in [(0, "2099"), (50, "2099"), (50, "1970")] {
+    for (place, year) in [(0..1, "2099"), (50..52, "2099"), (159..160, "2099"), (50..51, "1970")] {
         let mut records: Vec<Value> = EXAMPLE.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        records[place]["requestReceivedTimestamp"] = format!("{year}-06-01T00:00:00Z").into();
-        assert!(span(&json!(records).to_string()) <= span(EXAMPLE), "{place} {year}");
+        for record in &mut records[place.clone()] {
+            record["requestReceivedTimestamp"] = format!("{year}-06-01T00:00:00Z").into();
+        }
+        assert!(span(&json!(records).to_string()) <= span(EXAMPLE), "{place:?} {year}");
     }
 }
 

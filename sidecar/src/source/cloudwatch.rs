@@ -72,8 +72,9 @@ struct Reader<'a> {
 impl Reader<'_> {
     async fn follow(&mut self, outlet: &mut Outlet) -> Result<(), Stop> {
         loop {
-            let (listed, started) = (Instant::now(), now());
+            let started = now();
             self.list().await?;
+            let listed = Instant::now();
             outlet
                 .fault(match self.position.cursors.is_empty() {
                     true => format!("{} has no recent {STREAMS} stream: turn on the cluster's audit log", self.group),
@@ -82,13 +83,18 @@ impl Reader<'_> {
                 .await?;
             while listed.elapsed() < LIST_EVERY {
                 let mut behind: Vec<_> = self.position.cursors.keys().cloned().collect();
-                while let Some(index) = (0..behind.len()).min_by_key(|&index| self.position.cursors[&behind[index]].0) {
+                // One stream's backlog must not keep the others, or a new one, waiting.
+                while listed.elapsed() < LIST_EVERY
+                    && let Some(index) = (0..behind.len()).min_by_key(|&index| self.position.cursors[&behind[index]].0)
+                {
                     if !self.page(&behind[index], outlet).await? {
                         behind.swap_remove(index);
                     }
                 }
-                self.position.floor = self.position.floor.max(started - HOUR);
-                tokio::time::sleep(POLL_EVERY).await;
+                if behind.is_empty() {
+                    self.position.floor = self.position.floor.max(started - HOUR);
+                    tokio::time::sleep(POLL_EVERY).await;
+                }
             }
         }
     }

@@ -32,8 +32,12 @@ impl Receivers {
 
     async fn start(&self) -> Result<std::net::SocketAddr> {
         let (listener, receivers) = (tokio::net::TcpListener::bind("127.0.0.1:0").await?, self.clone());
-        let any = async move |uri: Uri, headers, body| {
-            if receivers.take(uri.path(), headers, body) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+        let any = async move |uri: Uri, headers, body: axum::body::Bytes| {
+            if receivers.take(uri.path(), headers, String::from_utf8_lossy(&body).into()) {
+                StatusCode::OK
+            } else {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
         let (address, routes) = (
             listener.local_addr()?,
@@ -124,6 +128,17 @@ notifications:
     guard.cli("unblock shop/cart").await?;
     assert!(receivers.wait_for("/siem", "resolved").await?.1.contains(&suspect.finding));
     Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn metrics_and_traces_reach_a_collector() -> Result<()> {
+    let (receivers, mut guard) = (Receivers::default(), Guard::start("").await?);
+    receivers.up.store(true, Ordering::Relaxed);
+    guard.operator.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{}", receivers.start().await?));
+    guard.operator.set_env("OTEL_METRIC_EXPORT_INTERVAL", "500");
+    guard.operator.restart()?;
+    receivers.wait_for("/opentelemetry.proto.collector.metrics.v1.MetricsService/Export", "nhiguard_events").await?;
+    receivers.wait_for("/opentelemetry.proto.collector.trace.v1.TraceService/Export", "ingest").await.map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread")]

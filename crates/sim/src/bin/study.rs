@@ -31,7 +31,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             let run = recording.run(&recording.events, Config::default(), with_objects, false);
             let grade = recording.labels.grade(&run.findings);
             println!(
-                "| {rewrite:?}{} | {} | {} |",
+                "| {}{} | {} | {} |",
+                rewrite.map_or_else(|| "As recorded".to_owned(), |rewrite| format!("{rewrite:?}")),
                 if with_objects { "" } else { ", no objects" },
                 cells(&grade),
                 run.findings.len()
@@ -42,10 +43,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     for (kind, (events, labels)) in
         ["slow_creep", "new_object_names"].into_iter().filter_map(|kind| Some((kind, stretched(&recording, kind)?)))
     {
-        println!(
-            "\n{kind} at one call every 15 minutes: {:?}",
-            labels.grade(&recording.run(&events, Config::default(), true, false).findings).episodes
-        );
+        let grade = labels.grade(&recording.run(&events, Config::default(), true, false).findings);
+        let outcome = grade.episodes[0]
+            .map(|(decision, after)| format!("{decision} after {}", nhiguard_engine::text::span(after)));
+        println!("\n{kind} at one call every 15 minutes: {}", outcome.as_deref().unwrap_or("missed"));
     }
     layers(&recording);
     paces(&recording, &run);

@@ -48,6 +48,7 @@ struct Subscription(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     pending: BTreeMap<u32, String>,
+    published: BTreeMap<u32, String>,
     streams: u32,
 }
 
@@ -58,7 +59,9 @@ impl Subscription {
 
     fn publish(&self, numbers: Range<u32>) {
         let entries = calls(numbers.clone()).map(|call| nhiguard_sim::envelopes::gke_entry(&call).to_string());
-        self.state().pending.extend(numbers.zip(entries));
+        let (mut state, entries) = (self.state(), numbers.zip(entries).collect::<Vec<_>>());
+        state.published.extend(entries.clone());
+        state.pending.extend(entries);
     }
 
     /// The first stream is throttled, and the second breaks after a few pages. Idle ones get empty pages.
@@ -126,6 +129,12 @@ async fn nothing_is_lost_or_counted_twice() -> Result<()> {
     guard.operator.restart()?;
     counted(&guard, 2000).await?;
 
+    // What was stored comes again, as if its acknowledgement had been lost in the crash.
+    let stored = subscription.state().published.clone();
+    acknowledged().await?;
+    guard.sidecar.kill();
+    guard.operator.restart()?;
+    subscription.state().pending = stored;
     guard.sidecar.restart()?;
     subscription.publish(2000..3000);
     acknowledged().await?;
