@@ -842,7 +842,6 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {apiGroups: [nhiguard.io], resources: [nhiprofiles], verbs: [get, list, watch, create, update, patch, delete]}
-
 ---
 # Source: nhiguard/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -900,6 +899,20 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-responder, nhiguard-evicted-pods], verbs: [get, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nhiguard-responder], verbs: [get, update]}
+---
+# Source: nhiguard/templates/user-rbac.yaml
+# For the investigation commands. What they read names every identity in the cluster, so bind it on purpose.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nhiguard-investigate
+  namespace: nhiguard
+  labels:
+    app.kubernetes.io/name: nhiguard
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [pods/portforward], resourceNames: [nhiguard-operator-0], verbs: [get, create]}
+
 ---
 # Source: nhiguard/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1019,7 +1032,6 @@ spec:
           livenessProbe: {httpGet: {path: /livez, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
             - sidecar
             - --config=/etc/nhiguard/config/config.yaml
@@ -1093,7 +1105,6 @@ spec:
           livenessProbe: {httpGet: {path: /livez, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
             - operator
             - --config=/etc/nhiguard/config/config.yaml

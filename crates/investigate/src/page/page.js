@@ -249,7 +249,7 @@ function tree({ nodes }) {
     const label = make(
       "text",
       { x: x + 27, y: y + 20, class: "plain" },
-      node.label.length > 33 ? `${node.label.slice(0, 32)}…` : node.label,
+      node.label.length > 31 ? `${node.label.slice(0, 30)}…` : node.label,
     );
     svg.append(
       make(
