@@ -11,7 +11,7 @@ BUILDER ?= $(firstword $(shell command -v docker podman buildah) docker)
 
 demo: ## A stolen token is noticed and revoked, on a real API server
 	@tests/install-tools.sh $(CLUSTER_TOOLS)
-	cargo build --locked --workspace --bins
+	cargo build --locked -p nhiguard -p nhiguard-tests --bins
 	@$(TARGET)/debug/demo
 
 test: tools ## Every test that needs no root

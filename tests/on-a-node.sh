@@ -17,6 +17,7 @@ if [[ $$ != 1 ]]; then
   done
   NODE_STATE=$(mktemp -d)
   export NODE_STATE
+  # shellcheck disable=SC2329 # The trap calls it.
   clean_up() {
     rm -rf "$NODE_STATE"
     cgroups | while read -r top; do [[ ! -d $top$CGROUP ]] || find "$top$CGROUP" -depth -type d -delete || true; done

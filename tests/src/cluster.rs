@@ -102,6 +102,7 @@ impl Cluster {
             format!("--bind-address={address}"),
             format!("--advertise-address={address}"),
             format!("--endpoint-reconciler-type={endpoints}"),
+            "--kubelet-preferred-address-types=InternalIP".to_owned(),
         ]);
         server
             .args(["--authorization-mode=Node,RBAC", "--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged"])

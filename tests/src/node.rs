@@ -78,6 +78,9 @@ cni = {{ bin_dir = '/usr/lib/cni', conf_dir = '{0}/cni' }}",
             "failSwapOn": false,
             "oomScoreAdj": 0,
             "resolvConf": "",
+            // For port-forwards. Our API server has no client certificate, and nothing else is on this network.
+            "authentication": {"anonymous": {"enabled": true}},
+            "authorization": {"mode": "AlwaysAllow"},
             // Nothing could be pulled again, and the disk is not ours.
             "imageGCHighThresholdPercent": 100,
             "evictionHard": {"memory.available": "100Mi"},
