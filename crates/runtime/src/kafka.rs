@@ -45,3 +45,38 @@ pub fn refused(error: rdkafka::error::KafkaError) -> String {
         error => error.to_string(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use rdkafka::producer::{BaseProducer, Producer};
+
+    use super::*;
+
+    fn client(properties: &str) -> Result<BaseProducer, String> {
+        let file = tempfile::NamedTempFile::new().expect("a file");
+        std::fs::write(&file, properties).expect("room");
+        settings(file.path(), &[])?.create().map_err(refused)
+    }
+
+    #[test]
+    fn the_build_has_tls_and_both_kinds_of_sasl() {
+        for mechanism in ["PLAIN", "SCRAM-SHA-512"] {
+            let broker = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+            let (address, sasl) = (broker.local_addr().unwrap(), "sasl.username=a\nsasl.password=b=c");
+            let security = format!("security.protocol=SASL_SSL\nsasl.mechanism={mechanism}\n{sasl}");
+            let client = client(&format!("bootstrap.servers={address}\n{security}")).unwrap();
+            _ = client.client().fetch_metadata(None, Duration::from_millis(100));
+            let mut first = [0];
+            broker.accept().unwrap().0.read_exact(&mut first).unwrap();
+            assert_eq!(first, [22], "a TLS handshake");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_is_named_without_its_value() {
+        let error = client("bootstrap.servers=127.0.0.1:0\nsasl.pasword=hunter2").err().unwrap();
+        assert!(error.contains("sasl.pasword") && !error.contains("hunter2"), "{error}");
+    }
+}
