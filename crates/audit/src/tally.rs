@@ -63,13 +63,13 @@ pub struct Coverage {
     pub credential_ids: u64,
     pub addresses: u64,
     pub bodies: u64,
-    /// Events of machines outside Kubernetes, such as IAM roles.
+    /// Events from CloudTrail or GitHub.
     pub others: u64,
 }
 
 impl Coverage {
     pub fn note(&mut self, event: &Event<'_>) {
-        self.others += u64::from(event.signals.contains(Signals::MACHINE));
+        self.others += u64::from(event.group == "github.com" || event.group.ends_with(".amazonaws.com"));
         if names::service_account(event.user).is_some() {
             self.events += 1;
             self.reads += u64::from(Action::of(event).reads() && event.verb != "watch");

@@ -222,6 +222,19 @@ proptest! {
     }
 
     #[test]
+    fn any_agent_survives_the_other_logs(agent in any::<String>(), second in 1_500_000_000..1_790_000_000_i64) {
+        let time = nhiguard_engine::Time(second * 1_000_000);
+        let mut entry = gke_entry(EXAMPLE.lines().next().unwrap());
+        (entry["timestamp"], entry["protoPayload"]["requestMetadata"]["callerSuppliedUserAgent"]) = (json!(time), json!(agent));
+        let trail = json!({"userIdentity": {"arn": "role"}, "eventTime": time, "userAgent": agent});
+        let github = json!({"@timestamp": second * 1000, "action": "git.clone", "actor": "ci", "user_agent": agent});
+        for record in [entry, json!({"CloudTrailEvent": trail.to_string()}), trail, github] {
+            let events = read(format!("{record:#}")).0;
+            prop_assert_eq!((events.get(0).time, events.get(0).agent), (time, &*agent));
+        }
+    }
+
+    #[test]
     fn a_download_that_is_cut_keeps_its_first_records(envelope in 0..LOSSLESS.len(), share in 0.5..1.0_f64) {
         let (name, wrap) = LOSSLESS[envelope];
         let text = wrap(&EXAMPLE.lines().collect::<Vec<_>>());
