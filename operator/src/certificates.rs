@@ -77,7 +77,7 @@ async fn renew(client: &kube::Client, plan: &Plan) -> Result<(), Error> {
     let secrets: Api<Secret> = Api::namespaced(client.clone(), &plan.namespace);
     let text = |secret: &Secret, key| String::from_utf8_lossy(field(secret, key)).into_owned();
     if secrets.get_opt(WEBHOOK_TOKEN).await?.is_none() {
-        let token: String = rand::random::<[u8; 32]>().iter().map(|byte| format!("{byte:02x}")).collect();
+        let token = nhiguard_engine::text::hex(&rand::random::<[u8; 32]>());
         let secret = Secret {
             metadata: objects::metadata(WEBHOOK_TOKEN),
             string_data: Some([("token".to_owned(), token)].into()),

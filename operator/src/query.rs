@@ -1,4 +1,4 @@
-//! The `Query` service, for the investigation commands and for backups.
+//! The `Query` service, for the investigation commands.
 
 use std::sync::Arc;
 
@@ -14,7 +14,6 @@ const PIECE: usize = 1 << 20;
 
 type Pieces = tokio_stream::Iter<std::vec::IntoIter<Result<Piece, Status>>>;
 
-#[derive(Clone)]
 pub(crate) struct Service {
     shared: Arc<Shared>,
     store: Arc<Store>,

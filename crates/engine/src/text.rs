@@ -63,6 +63,11 @@ pub fn span(span: Span) -> String {
     count((span.max(0) / unit) as u64, noun)
 }
 
+/// Two lower-case digits for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

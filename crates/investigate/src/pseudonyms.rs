@@ -1,6 +1,6 @@
 //! Keyed pseudonyms for people's names.
 
-use nhiguard_engine::{Event, Signals};
+use nhiguard_engine::{Event, Signals, text};
 use ring::hmac;
 
 /// Without a key, it changes nothing.
@@ -14,11 +14,7 @@ impl Pseudonyms {
 
     fn of(&self, user: &str) -> Option<String> {
         let key = self.0.as_ref().filter(|_| !user.is_empty() && !user.starts_with("system:"))?;
-        Some(
-            hmac::sign(key, user.as_bytes()).as_ref()[..8]
-                .iter()
-                .fold("person-".to_owned(), |name, byte| format!("{name}{byte:02x}")),
-        )
+        Some(format!("person-{}", text::hex(&hmac::sign(key, user.as_bytes()).as_ref()[..8])))
     }
 
     /// Calls `visit` with the event as it may be kept.

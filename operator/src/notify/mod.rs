@@ -147,7 +147,7 @@ async fn post(receiver: &Receiver, body: &Value) -> Result<(), Failure> {
     if let Some(key) = receiver.signing_key_file.as_deref().map(read).transpose()? {
         let tag =
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), format!("{timestamp}.{body}").as_bytes());
-        let hex: String = tag.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = nhiguard_engine::text::hex(tag.as_ref());
         request = request.header("nhiguard-timestamp", timestamp).header("nhiguard-signature", format!("sha256={hex}"));
     }
     // The URL may be a secret, and errors reach logs and the report.
