@@ -1,4 +1,6 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# A backtrace of each error would bury its message.
+export RUST_LIB_BACKTRACE := 0
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kubectl helm
 # One selection of packages everywhere, so that nothing is built twice.

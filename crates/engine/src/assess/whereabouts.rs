@@ -11,6 +11,7 @@ use super::Call;
 use crate::baseline::{Lesson, Level, State};
 use crate::credential::Credential;
 use crate::evidence::{Force, Piece};
+use crate::facts::PodFact;
 use crate::finding::Kind;
 use crate::layers::Layer;
 use crate::time::{HOUR, MINUTE, SECOND, Span};
@@ -42,6 +43,7 @@ impl Call<'_> {
     /// Finds the caller and judges its standing. Returns whether the call is only a service checking the token.
     pub(super) fn locate(&mut self) -> bool {
         let event = self.event;
+        let just_confirmed = self.confirm_home();
         let (address, standing) = match event.address {
             Some(address)
                 if self.config.uses(Layer::Credential)
@@ -69,12 +71,23 @@ impl Call<'_> {
             caller.unweighed += u32::from(event.time > self.token.forgiven);
             caller.foreign_agent |= foreign_agent;
             caller.acted |= !event.resource.starts_with("selfsubject");
-            self.judge(index);
+            self.judge(index, just_confirmed);
         } else {
             // The owner's call may be what shows that an earlier one was not the owner's.
-            (0..self.token.callers.len()).filter(|&other| other != index).for_each(|other| self.judge(other));
+            let others = (0..self.token.callers.len()).filter(|&other| other != index);
+            others.for_each(|other| self.judge(other, just_confirmed));
         }
         false
+    }
+
+    /// A pod often makes its first calls before its kubelet has reported its address. Returns whether the report has now
+    /// borne them out.
+    fn confirm_home(&mut self) -> bool {
+        let home = &mut self.token.home;
+        let bears_out = |pod: &PodFact| home.addresses.iter().flatten().any(|own| pod.addresses.contains(own));
+        let news = !home.confirmed && self.pod.is_some_and(|pod| !pod.host_network && bears_out(pod));
+        home.confirmed |= news;
+        news
     }
 
     fn may_be_restart(&self, address: IpAddr) -> bool {
@@ -180,12 +193,10 @@ impl Call<'_> {
     }
 
     /// Moves a caller's standing on, and weighs the calls that it made while that was unknown.
-    fn judge(&mut self, index: usize) {
+    fn judge(&mut self, index: usize, just_confirmed: bool) {
         let caller = &self.token.callers[index];
-        let Some(address) = caller.address.filter(|_| caller.standing != Standing::Owner && caller.unweighed > 0)
-        else {
-            return;
-        };
+        let open = caller.standing != Standing::Owner && (caller.unweighed > 0 || just_confirmed);
+        let Some(address) = caller.address.filter(|_| open) else { return };
         let standing = match caller.standing {
             Standing::Thief => Standing::Thief,
             _ if self.is_explained(address)

@@ -137,3 +137,17 @@ fn calls_outside_the_expected_windows_are_an_alert_at_most() {
     world.repeat(5000, &[owner()]);
     assert_eq!(world.worst(), Some((Decision::Alert, Kind::OutsideExpectedWindow)));
 }
+
+#[test]
+fn a_theft_is_blocked_even_if_the_pod_called_before_its_address_was_reported() {
+    let thief = Event { agent: "curl/8.5.0", ..from("192.168.9.9", owner()) };
+    for (before_the_report, after_it) in [(&[][..], &[thief; 3][..]), (&[thief; 3], &[owner()])] {
+        let mut world = World::new("");
+        world.tell_of_pod(Event { address: None, ..owner() });
+        world.repeat(5, &[owner()]);
+        world.repeat(1, before_the_report);
+        world.tell_of_pod(owner());
+        world.repeat(1, after_it);
+        assert_eq!(world.worst(), AWAY);
+    }
+}
