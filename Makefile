@@ -59,8 +59,10 @@ pace: ## Retrains the pace classifier's shipped weights
 study: ## The tables of docs/detection.md, from the labelled recording in CORPUS
 	cargo run --locked --release -p nhiguard-sim --bin study -- $(CORPUS)
 
-bench: ## Speed, through the commands that users run
-	cargo bench --locked -p nhiguard
+bench: ## Speed and memory, beside the peers on PATH. PARTS picks from scan, investigate and live
+	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl
+	cargo build --locked --release -p nhiguard -p nhiguard-tests --bins
+	$(TARGET)/release/bench $(PARTS)
 
 READER ?= logs
 HOST = $(shell rustc --print host-tuple)

@@ -3,6 +3,7 @@
 // Clippy takes the repeated keys of `printcolumn` for a mistake.
 #![allow(clippy::duplicated_attributes)]
 
+mod lenient;
 mod status;
 
 use kube::{CustomResource, CustomResourceExt};
@@ -10,6 +11,7 @@ use nhiguard_engine::spec::{Declared, MAX_OVERRIDES, Override};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use lenient::LenientProfile;
 pub use status::*;
 
 /// What is declared about a service account. Every field is optional.

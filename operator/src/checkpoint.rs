@@ -14,7 +14,9 @@ use crate::store::{Changes, Store, StoreError};
 const INTERVAL: Duration = Duration::from_secs(2);
 /// Saving takes at most one part in this many of the time, however large the cluster.
 const DUTY: u32 = 20;
-const PART: &str = "store";
+/// Unless a slow disk or a backup held it up.
+const LONGEST_REST: Duration = Duration::from_secs(30);
+pub(crate) const PART: &str = "store";
 
 pub(crate) struct Checkpoints {
     shared: Arc<Shared>,
@@ -30,19 +32,28 @@ impl Checkpoints {
         Self { shared, store, health, unsaved: Changes::default(), tidied: Time(0) }
     }
 
-    pub async fn run(&mut self) {
+    /// Saves until `stop`, and once more then. It blocks, so it needs a task of its own.
+    pub async fn run(mut self, stop: impl Future) -> Result<(), StoreError> {
+        tokio::select! {
+            () = self.keep_saving() => {}
+            _ = stop => {}
+        }
+        self.save()
+    }
+
+    async fn keep_saving(&mut self) {
         loop {
             let started = Instant::now();
-            match self.save().await {
+            match self.save() {
                 Ok(()) => self.health.fine(PART),
                 Err(error) => self.health.failing(PART, nhiguard_runtime::chain(&error)),
             }
-            tokio::time::sleep(started.elapsed() * DUTY).await;
+            tokio::time::sleep((started.elapsed() * DUTY).min(LONGEST_REST)).await;
             _ = tokio::time::timeout(INTERVAL, self.shared.to_store.notified()).await;
         }
     }
 
-    pub async fn save(&mut self) -> Result<(), StoreError> {
+    fn save(&mut self) -> Result<(), StoreError> {
         tokio::task::block_in_place(|| {
             {
                 let mut state = self.shared.lock();

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
+use kube::Api;
 use kube::api::PartialObjectMeta;
-use kube::core::DeserializeGuard;
-use kube::{Api, Resource};
 use nhiguard_audit::objects;
-use nhiguard_crds::{NHIProfile, NHIProfileSpec};
+use nhiguard_crds::{LenientProfile, NHIProfileSpec};
 use nhiguard_engine::facts::Fact;
 use nhiguard_engine::spec::Declared;
 use nhiguard_engine::time::{DAY, MINUTE, Span};
@@ -60,9 +59,9 @@ impl State {
         self.urgent.insert(user);
     }
 
-    fn on_profile(&mut self, change: Change<DeserializeGuard<NHIProfile>>) {
-        let guard = match change {
-            Change::Applied(guard) => guard,
+    fn on_profile(&mut self, change: Change<LenientProfile>) {
+        let LenientProfile { metadata: meta, spec, status } = match change {
+            Change::Applied(profile) => profile,
             Change::Deleted(gone) => {
                 let user = names::username(&gone.namespace, &gone.name);
                 self.engine.declare(&user, &Declared::default(), &[], now());
@@ -71,7 +70,7 @@ impl State {
                 return;
             }
         };
-        let (user, meta) = (objects::user_of(guard.meta()), guard.meta().clone());
+        let user = objects::user_of(&meta);
         let profile = self.accounts.entry(user.clone()).or_default().profile.get_or_insert_with(Profile::default);
         let edited = profile.generation != meta.generation.unwrap_or_default();
         let ours =
@@ -79,17 +78,15 @@ impl State {
         profile.uid = meta.uid.unwrap_or_default();
         profile.resource_version = meta.resource_version.unwrap_or_default();
         profile.generation = meta.generation.unwrap_or_default();
-        let before = profile.status.take();
-        match guard.0 {
-            Ok(NHIProfile { spec: NHIProfileSpec { declared, overrides }, status, .. }) => {
+        // One that cannot be read is written again.
+        let before = std::mem::replace(&mut profile.status, status.unwrap_or_default());
+        match spec {
+            Ok(NHIProfileSpec { declared, overrides }) => {
                 profile.disposable = ours && declared == Declared::default() && meta.annotations.is_none();
-                (profile.declared, profile.overrides, profile.status, profile.malformed) =
-                    (declared, overrides, status, None);
+                (profile.declared, profile.overrides, profile.malformed) = (declared, overrides, None);
             }
             // What was last understood stays in force.
-            Err(invalid) => {
-                (profile.malformed, profile.status, profile.disposable) = (Some(invalid.error), before.clone(), false)
-            }
+            Err(why) => (profile.malformed, profile.disposable) = (Some(why), false),
         }
         if edited {
             // Storing one again changes nothing.
@@ -124,8 +121,11 @@ impl State {
 
     /// Catches up with what happened while the operator was away. Status outlives even a lost store, so its
     /// blocks are taken back before the overrides that may lift them.
-    pub fn catch_up(&mut self) {
+    pub fn catch_up(&mut self, restored: bool) {
         let now = now();
+        if restored {
+            self.engine.disarm_blocks();
+        }
         for (user, account) in &mut self.accounts {
             let Some(profile) = &account.profile else { continue };
             if let Some(status) = &profile.status {

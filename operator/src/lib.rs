@@ -10,6 +10,7 @@ mod announce;
 mod certificates;
 mod checkpoint;
 mod cluster;
+mod gauges;
 mod notify;
 mod query;
 mod reconcile;
@@ -21,7 +22,7 @@ pub mod store;
 mod train;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,9 @@ use tokio::net::TcpListener;
 
 use crate::state::Shared;
 use crate::store::{Store, StoreError};
+
+const LOOK_FOR_RESTORE: Duration = Duration::from_secs(1);
+const RETRY_STORE_AFTER: Duration = Duration::from_secs(30);
 
 pub struct Options {
     pub config: Config,
@@ -55,17 +59,18 @@ pub enum Error {
     Listen(SocketAddr, #[source] std::io::Error),
     #[error("cannot serve gRPC")]
     Serve(#[from] tonic::transport::Error),
+    #[error("cannot go on saving")]
+    Checkpoints(#[from] tokio::task::JoinError),
     #[error("cannot wait for signals")]
     Signals(#[from] std::io::Error),
 }
 
-/// Runs until SIGTERM, then stores what it has.
+/// Runs until SIGTERM or a restore, then stores what it has.
 pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error> {
     let listen = async |address| TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error));
     let (grpc, probes) = (listen(options.listen).await?, listen(options.health_listen).await?);
     let queries = listen((std::net::Ipv4Addr::LOCALHOST, options.query_port).into()).await?;
     let (health, config) = (Health::default(), Arc::new(options.config.clone()));
-    let store = Arc::new(Store::open(&options.data)?);
     let (to_fit, fits) = std::sync::mpsc::channel();
     let shared = Arc::new(Shared::new(config.clone(), std::mem::take(&mut options.pseudonyms), to_fit));
     train::spawn(shared.clone(), fits);
@@ -73,19 +78,21 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
     tokio::spawn(certificates::maintain(client.clone(), certificates::Plan::new(&options), health.clone()));
     let certificate =
         tls::Certificate::follow(Api::namespaced(client.clone(), &config.namespace), objects::OPERATOR_TLS, &health);
+    health.require(checkpoint::PART);
     cluster::watch(&client, &shared, &health);
     tokio::spawn(axum::serve(probes, health.routes()).into_future());
-    tokio::select! {
-        () = health.started() => {}
+    let (store, ()) = tokio::select! {
+        started = async { tokio::join!(open_store(&options.data, &health), health.started()) } => started,
         signal = nhiguard_runtime::terminated() => return Ok(signal?),
-    }
+    };
     store.load(&mut shared.lock())?;
     tracing::info!("ready: {} accounts, scoring on {}", shared.lock().accounts.len(), options.listen);
 
     let answer = tonic::transport::Server::builder()
         .add_service(query::service(shared.clone(), store.clone()))
         .serve_with_incoming(tonic::transport::server::TcpIncoming::from(queries).with_nodelay(Some(true)));
-    let mut checkpoints = checkpoint::Checkpoints::new(shared.clone(), store, health.clone());
+    let checkpoints = checkpoint::Checkpoints::new(shared.clone(), store, health.clone());
+    let checkpoints = tokio::spawn(checkpoints.run(until_stopped(options.data.clone())));
     let serve = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(20)))
         .add_service(score::service(client.clone(), shared.clone()))
@@ -97,8 +104,36 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
         () = announce::run(client.clone(), &shared) => {}
         () = notify::run(&shared, &health) => {}
         () = report::run(client.clone(), &shared, &health) => {}
-        () = checkpoints.run() => {}
-        signal = nhiguard_runtime::terminated() => signal?,
+        () = gauges::run(&shared) => {}
+        saved = checkpoints => saved??,
     }
-    Ok(checkpoints.save().await?)
+    Ok(())
+}
+
+/// A refused store keeps the operator unready rather than ends it: `nhiguard restore` must run in its container.
+async fn open_store(folder: &Path, health: &Health) -> Arc<Store> {
+    loop {
+        match Store::open(folder) {
+            Ok(store) => {
+                health.fine(checkpoint::PART);
+                return store.into();
+            }
+            Err(error) => health.failing(checkpoint::PART, nhiguard_runtime::chain(&error)),
+        }
+        _ = tokio::time::timeout(RETRY_STORE_AFTER, until_restore(folder)).await;
+        tokio::time::sleep(LOOK_FOR_RESTORE).await;
+    }
+}
+
+async fn until_restore(folder: &Path) {
+    while !store::is_restore_waiting(folder) {
+        tokio::time::sleep(LOOK_FOR_RESTORE).await;
+    }
+}
+
+async fn until_stopped(folder: PathBuf) {
+    tokio::select! {
+        _ = nhiguard_runtime::terminated() => {}
+        () = until_restore(&folder) => tracing::info!("stopping, to start again from a restored store"),
+    }
 }

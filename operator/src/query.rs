@@ -1,19 +1,26 @@
-//! The `Query` service, for the investigation commands.
+//! The `Query` service, for the investigation commands and for backups.
 
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use nhiguard_investigate::{Snapshot, Wanted};
 use nhiguard_proto::query_server::{Query, QueryServer};
-use nhiguard_proto::{Piece, SnapshotRequest};
+use nhiguard_proto::{BackupRequest, Piece, SnapshotRequest};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use crate::state::Shared;
 use crate::store::{Store, StoreError};
 
-const PIECE: usize = 1 << 20;
+const PIECE: usize = 256 << 10;
+/// Checkpoints wait for a backup, so a caller that stops reading is dropped.
+const STALLED_AFTER: Duration = Duration::from_secs(20);
 
-type Pieces = tokio_stream::Iter<std::vec::IntoIter<Result<Piece, Status>>>;
+type Pieces = ReceiverStream<Result<Piece, Status>>;
 
+#[derive(Clone)]
 pub(crate) struct Service {
     shared: Arc<Shared>,
     store: Arc<Store>,
@@ -24,43 +31,70 @@ pub(crate) fn service(shared: Arc<Shared>, store: Arc<Store>) -> QueryServer<Ser
 }
 
 impl Service {
-    fn snapshot(&self, wanted: &Wanted) -> Result<Vec<u8>, StoreError> {
-        let (mut snapshot, recent_findings, recent_history) = {
+    fn write_snapshot(&self, wanted: &Wanted, out: impl Write) -> Result<(), StoreError> {
+        let mut snapshot = {
             let state = self.shared.lock();
             let existing = state.accounts.keys().map(String::as_str);
-            (
-                Snapshot::take(&state.engine, &state.recorder, existing, wanted, nhiguard_runtime::now()),
-                state.unstored.clone(),
-                state.happenings.clone(),
-            )
+            let taken = Snapshot::take(&state.engine, &state.recorder, existing, wanted, nhiguard_runtime::now());
+            let (findings, history) = (state.unstored.clone(), state.happenings.clone());
+            Snapshot { findings, history, cluster: self.shared.config.cluster_name.clone(), ..taken }
         };
-        (snapshot.findings, snapshot.history) = self.store.history()?;
-        snapshot.findings.extend(recent_findings);
+        let (findings, history) = self.store.history()?;
+        snapshot.findings.splice(..0, findings);
         nhiguard_engine::settle(&mut snapshot.findings);
-        snapshot.history.extend(recent_history);
+        snapshot.history.extend(history);
         snapshot.history.sort_by_key(|happening| happening.time);
         snapshot.history.dedup();
         if let Some(user) = &wanted.user {
             snapshot.findings.retain(|finding| finding.identities.contains(user));
             snapshot.history.retain(|happening| &happening.user == user);
         }
-        snapshot.cluster = self.shared.config.cluster_name.clone();
-        let mut compressed = std::io::BufWriter::new(zstd::Encoder::new(Vec::new(), 1)?);
-        serde_json::to_writer(&mut compressed, &snapshot)?;
-        Ok(compressed.into_inner().map_err(std::io::IntoInnerError::into_error)?.finish()?)
+        let mut compressed = BufWriter::new(zstd::Encoder::new(out, 1)?);
+        serde_json::to_writer(&mut compressed, &snapshot).map_err(io::Error::from)?;
+        Ok(compressed.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?.flush()?)
+    }
+
+    /// Streams what `write` writes, as fast as the caller takes it.
+    fn stream(
+        &self,
+        write: impl FnOnce(&Self, BufWriter<Outlet>) -> Result<(), StoreError> + Send + 'static,
+    ) -> Result<Response<Pieces>, Status> {
+        let (service, (sender, receiver)) = (self.clone(), mpsc::channel(2));
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) = write(&service, BufWriter::with_capacity(PIECE, Outlet(sender.clone()))) {
+                _ = sender.blocking_send(Err(Status::internal(nhiguard_runtime::chain(&error))));
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(receiver)))
+    }
+}
+
+struct Outlet(mpsc::Sender<Result<Piece, Status>>);
+
+impl Write for Outlet {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let send = self.0.send_timeout(Ok(Piece { bytes: bytes.into() }), STALLED_AFTER);
+        tokio::runtime::Handle::current().block_on(send).map_err(|_| io::Error::other("the caller stopped reading"))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
 #[tonic::async_trait]
 impl Query for Service {
     type SnapshotStream = Pieces;
+    type BackupStream = Pieces;
 
     async fn snapshot(&self, request: Request<SnapshotRequest>) -> Result<Response<Pieces>, Status> {
         let SnapshotRequest { user, activity } = request.into_inner();
         let wanted = Wanted { user: Some(user).filter(|user| !user.is_empty()), activity };
-        let bytes = tokio::task::block_in_place(|| self.snapshot(&wanted))
-            .map_err(|error| Status::internal(nhiguard_runtime::chain(&error)))?;
-        let pieces: Vec<_> = bytes.chunks(PIECE).map(|bytes| Ok(Piece { bytes: bytes.into() })).collect();
-        Ok(Response::new(tokio_stream::iter(pieces)))
+        self.stream(move |service, out| service.write_snapshot(&wanted, out))
+    }
+
+    async fn backup(&self, _: Request<BackupRequest>) -> Result<Response<Pieces>, Status> {
+        self.stream(|service, out| service.store.back_up(out))
     }
 }

@@ -7,8 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::core::DeserializeGuard;
-use nhiguard_crds::{NHIProfile, NHIProfileSpec, Status};
+use nhiguard_crds::{LenientProfile, NHIProfile, NHIProfileSpec, Status};
 use nhiguard_engine::names;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::{now, objects, refusal};
@@ -144,7 +143,7 @@ async fn attempt(client: &kube::Client, shared: &Shared, health: &Health, user: 
 }
 
 #[tracing::instrument(name = "write_profile", skip(profiles, work))]
-async fn perform(profiles: Api<DeserializeGuard<NHIProfile>>, name: &str, work: &Work) -> kube::Result<()> {
+async fn perform(profiles: Api<LenientProfile>, name: &str, work: &Work) -> kube::Result<()> {
     match work {
         Work::Create => {
             let profile =

@@ -1,28 +1,25 @@
-//! Says how the intake of events is going: in metrics, in each profile's conditions, and to `nhiguard doctor`.
+//! Says how the intake of events is going: in each profile's conditions and to `nhiguard doctor`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use nhiguard_engine::time::{DAY, MINUTE, SECOND, Span};
-use nhiguard_engine::{Decision, Time};
+use nhiguard_engine::Time;
+use nhiguard_engine::time::{DAY, MINUTE, Span};
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::now;
 use nhiguard_runtime::objects::{self, REPORT};
 use nhiguard_runtime::report::{self, Intake, Report, Source};
-use nhiguard_runtime::telemetry::{self, KeyValue};
 
 use crate::state::{Shared, State};
 
 const EVERY: Duration = Duration::from_secs(10);
 /// Leases alone keep every cluster's log busy, but managed clusters deliver it in lumps.
-const SILENT_AFTER: Span = 10 * MINUTE;
+pub(crate) const SILENT_AFTER: Span = 10 * MINUTE;
 const PART: &str = "writing the report";
 
-pub(crate) async fn run(client: kube::Client, shared: &Arc<Shared>, health: &Health) {
-    observe(shared);
+pub(crate) async fn run(client: kube::Client, shared: &Shared, health: &Health) {
     let (maps, started) = (Api::<ConfigMap>::namespaced(client, &shared.config.namespace), now());
     loop {
         let report = {
@@ -68,41 +65,4 @@ impl State {
             Intake::Starting
         }
     }
-}
-
-fn observe(shared: &Arc<Shared>) {
-    let gauge = |name, description, read: fn(&State) -> Option<f64>| {
-        let shared = shared.clone();
-        telemetry::gauge(name, description, move || read(&shared.lock()));
-    };
-    gauge("nhiguard_nothing_arriving", "1 while no audit event arrives", |state| {
-        Some((state.intake == Intake::NothingArriving).into())
-    });
-    gauge("nhiguard_nothing_parsed", "1 while what arrives is not an audit log", |state| {
-        Some((state.intake == Intake::NothingParsed).into())
-    });
-    gauge("nhiguard_audit_lag_seconds", "How old the slowest source's latest event was when it arrived", |state| {
-        let recent = state.sources.values().filter(|source| now() - source.last_arrival < SILENT_AFTER);
-        recent.map(|source| source.last_arrival - source.last_event).max().map(|lag| lag as f64 / SECOND as f64)
-    });
-    gauge("nhiguard_notifications_pending", "Notices that some receiver has yet to take", |state| {
-        Some(state.outbox.pending() as f64)
-    });
-    let shared = shared.clone();
-    telemetry::meter()
-        .u64_observable_gauge("nhiguard_profiles")
-        .with_description("Profiles by decision")
-        .with_callback(move |gauge| {
-            let state = shared.lock();
-            let decisions = || {
-                state.accounts.values().filter_map(|account| Some(account.profile.as_ref()?.status.as_ref()?.decision))
-            };
-            for wanted in [Decision::Allow, Decision::Alert, Decision::Block] {
-                gauge.observe(
-                    decisions().filter(|&decision| decision == wanted).count() as u64,
-                    &[KeyValue::new("decision", wanted.to_string())],
-                );
-            }
-        })
-        .build();
 }

@@ -108,7 +108,7 @@ async fn take(
                     None => return Ok(()),
                 },
                 Ok(()) = stored.changed() => {
-                    let position = stored.borrow_and_update().get(name).cloned();
+                    let position = stored.borrow_and_update().positions.get(name).cloned();
                     // A later position makes up for one that there is no room for.
                     _ = position.map(|position| replies.try_send(Ok(FeedResponse { position })));
                 }
@@ -144,6 +144,7 @@ impl State {
             source.coverage.note(&event);
             (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);
         }
+        self.received += delivery.events.len() as u64;
         EVENTS.add(delivery.events.len() as u64, &[]);
         SKIPPED.add(delivery.skipped, &[]);
         GAPS.add(delivery.gaps, &[]);

@@ -1,6 +1,7 @@
 //! What the operator holds in memory, behind one lock that is never held across I/O.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use indexmap::{IndexMap, IndexSet};
@@ -13,6 +14,7 @@ use nhiguard_runtime::report::{Intake, Source};
 use tokio::sync::{Notify, watch};
 
 use crate::notify::Outbox;
+use crate::store::Reached;
 
 pub(crate) struct Shared {
     pub config: Arc<Config>,
@@ -24,8 +26,10 @@ pub(crate) struct Shared {
     pub to_store: Notify,
     pub to_send: watch::Sender<()>,
     pub to_fit: mpsc::Sender<(String, Fit)>,
-    /// The position of each source, as last stored.
-    pub stored: watch::Sender<BTreeMap<String, Vec<u8>>>,
+    pub fits_pending: AtomicU64,
+    /// A copy of the state's count, for whoever must not lock it.
+    pub received: AtomicU64,
+    pub stored: watch::Sender<Reached>,
 }
 
 pub(crate) struct State {
@@ -37,6 +41,8 @@ pub(crate) struct State {
     pub sources: BTreeMap<String, Source>,
     /// Accounts whose status may have changed in a way that enforcement depends on.
     pub urgent: IndexSet<String>,
+    /// Events since this process started.
+    pub received: u64,
     pub repeats: Repeats,
     /// A broker has fed events that it may send again, so `repeats` must be stored with them.
     pub may_repeat: bool,
@@ -92,6 +98,7 @@ impl Shared {
             accounts: IndexMap::new(),
             sources: BTreeMap::new(),
             urgent: IndexSet::new(),
+            received: 0,
             repeats: Repeats::default(),
             may_repeat: false,
             intake: Intake::Starting,
@@ -104,8 +111,19 @@ impl Shared {
             installed: Time(0),
             loaded: false,
         };
-        let (urgent, to_announce, to_store, to_send, stored) = Default::default();
-        Self { config, state: Mutex::new(state), urgent, to_announce, to_store, to_send, to_fit, stored }
+        let (urgent, to_announce, to_store, to_send, fits_pending, received, stored) = Default::default();
+        Self {
+            config,
+            state: Mutex::new(state),
+            urgent,
+            to_announce,
+            to_store,
+            to_send,
+            to_fit,
+            fits_pending,
+            received,
+            stored,
+        }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
@@ -117,6 +135,7 @@ impl Shared {
     pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.lock();
         let result = change(&mut state);
+        self.received.store(state.received, Ordering::Relaxed);
         let findings = state.engine.take_findings();
         if !findings.is_empty() {
             // The last in line is served first.
@@ -132,7 +151,9 @@ impl Shared {
             self.to_store.notify_one();
         }
         if state.loaded {
-            state.engine.take_fits().into_iter().for_each(|fit| _ = self.to_fit.send(fit));
+            let fits = state.engine.take_fits();
+            self.fits_pending.fetch_add(fits.len() as u64, Ordering::Relaxed);
+            fits.into_iter().for_each(|fit| _ = self.to_fit.send(fit));
         }
         if !state.urgent.is_empty() {
             self.urgent.notify_one();

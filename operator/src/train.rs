@@ -1,5 +1,6 @@
 //! Fits models on a thread of its own, so that scoring does not wait for them.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
@@ -13,7 +14,8 @@ const REST: u32 = 4;
 
 pub(crate) fn spawn(shared: Arc<Shared>, fits: mpsc::Receiver<(String, Fit)>) {
     std::thread::spawn(move || {
-        for (user, fit) in fits.iter().filter(|(_, fit)| !fit.is_abandoned()) {
+        let due = fits.iter().inspect(|_| _ = shared.fits_pending.fetch_sub(1, Ordering::Relaxed));
+        for (user, fit) in due.filter(|(_, fit)| !fit.is_abandoned()) {
             let started = Instant::now();
             fit.models();
             let worked = started.elapsed();

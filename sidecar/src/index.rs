@@ -5,8 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube::core::DeserializeGuard;
-use nhiguard_crds::{NHIProfile, Overflow, Suspect};
+use nhiguard_crds::{LenientProfile, Overflow, Suspect};
 use nhiguard_engine::spec::{OptIn, Response};
 use nhiguard_engine::{Config, Credential, Decision, Kind, Phase, names};
 use nhiguard_runtime::health::Health;
@@ -75,13 +74,13 @@ impl Index {
         self.contents.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn on_profile(&self, change: Change<DeserializeGuard<NHIProfile>>) {
+    fn on_profile(&self, change: Change<LenientProfile>) {
         let (user, standing) = match change {
-            Change::Applied(DeserializeGuard(Ok(profile))) => {
+            // What was last understood stays in force.
+            Change::Applied(LenientProfile { status: Err(_), .. }) => return,
+            Change::Applied(profile) => {
                 (nhiguard_audit::objects::user_of(&profile.metadata), Standing::of(profile, &self.config))
             }
-            // What was last understood stays in force.
-            Change::Applied(DeserializeGuard(Err(_))) => return,
             Change::Deleted(gone) => (names::username(&gone.namespace, &gone.name), None),
         };
         let (user, mut contents) =
@@ -113,8 +112,8 @@ impl Index {
 
 impl Standing {
     /// The sidecar applies the caps again, so that even a forged status cannot exceed them.
-    pub fn of(profile: NHIProfile, config: &Config) -> Option<Self> {
-        let mut status = profile.status?;
+    pub fn of(profile: LenientProfile, config: &Config) -> Option<Self> {
+        let (spec, mut status) = (profile.spec.unwrap_or_default(), profile.status.ok()??);
         let ceiling = if config.protects(&nhiguard_audit::objects::user_of(&profile.metadata)) {
             Response::Annotate
         } else {
@@ -129,7 +128,7 @@ impl Standing {
         }
         // An edit that the operator has not seen may be a person calling us off, so that much is honoured here.
         if profile.metadata.generation != Some(status.observed_generation) {
-            let lifts = || profile.spec.overrides.iter().filter(|entry| entry.lifts());
+            let lifts = || spec.overrides.iter().filter(|entry| entry.lifts());
             let newest = status.suspects.iter().map(|suspect| suspect.since).max().unwrap_or_default();
             let lifted = |credential: &str, since| lifts().any(|entry| entry.covers(credential) && entry.at >= since);
             status.overflow.take_if(|_| lifts().any(|entry| entry.credential.is_none() && entry.at >= newest));
@@ -138,7 +137,7 @@ impl Standing {
                 list.retain(|credential| !lifted(credential, newest));
             }
             status.suspects.retain(|suspect| !lifted(&suspect.credential, suspect.since));
-            let lowered = profile.spec.declared.response.unwrap_or(Response::Revoke);
+            let lowered = spec.declared.response.unwrap_or(Response::Revoke);
             for suspect in status.suspects.iter_mut().filter(|suspect| suspect.kind != Kind::BlockedByPerson) {
                 suspect.action = suspect.action.map(|action| action.min(lowered));
             }

@@ -89,6 +89,7 @@ impl Cluster {
             format!("--listen-client-urls={etcd_url}"),
             format!("--advertise-client-urls={etcd_url}"),
             format!("--listen-peer-urls={peer_url}"),
+            format!("--max-txn-ops={}", crate::load::MAX_PUTS),
             "--unsafe-no-fsync".to_owned(),
             // Without these notices, this etcd fails watches on quiet resources.
             "--experimental-watch-progress-notify-interval=1s".to_owned(),

@@ -11,6 +11,7 @@ use nhiguard_engine::Finding;
 use nhiguard_engine::config::{OPERATOR_ACCOUNT, SIDECAR_ACCOUNT};
 use nhiguard_runtime::auth::AUDIENCE;
 use nhiguard_runtime::objects::{CA, CA_KEY};
+use serde_json::json;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig};
 
 use crate::process::{Process, built, free_port, run, tool};
@@ -30,6 +31,12 @@ pub async fn helm(cluster: &Cluster, arguments: &str, input: &str) -> anyhow::Re
     run(helm, input).await
 }
 
+/// The sum of the wanted series in Prometheus' text format.
+pub fn sum_of(metrics: &str, wanted: impl Fn(&str) -> bool) -> f64 {
+    let series = metrics.lines().filter_map(|line| line.rsplit_once(' ')).filter(|(series, _)| wanted(series));
+    series.filter_map(|(_, value)| value.parse::<f64>().ok()).sum()
+}
+
 pub struct Guard {
     pub sidecar: Process,
     pub operator: Process,
@@ -39,6 +46,8 @@ pub struct Guard {
     pub query_port: u16,
     /// The ports of the operator's and the sidecar's metrics.
     pub metrics_ports: [u16; 2],
+    /// It trusts nhiguard's CA.
+    pub https: reqwest::Client,
     pub cluster: Cluster,
 }
 
@@ -58,7 +67,7 @@ impl Guard {
         let most = if config.contains("maxResponse: Revoke") { "Revoke" } else { "Deny" };
         let template =
             format!("template nhiguard charts/nhiguard --set config.maxResponse={most},isolation.enabled=true{parts}");
-        cluster.kubectl(&format!("create namespace {OWN_NAMESPACE}")).await?;
+        cluster.apply(&format!("apiVersion: v1\nkind: Namespace\nmetadata: {{name: {OWN_NAMESPACE}}}")).await?;
         cluster.apply(&helm(&cluster, &template, "").await?).await?;
         fs::write(cluster.path("config.yaml"), config)?;
         fs::write(cluster.path("sidecar.token"), cluster.token(OWN_NAMESPACE, SIDECAR_ACCOUNT, Some(AUDIENCE)).await?)?;
@@ -78,7 +87,14 @@ impl Guard {
         })
         .await
         .with_context(|| format!("{}\n{}", operator.end_of_log(), sidecar.end_of_log()))?;
+        let ca = reqwest::Certificate::from_pem(cluster.ca().await?.as_bytes())?;
         Ok(Self {
+            https: reqwest::Client::builder()
+                .tls_certs_only([ca])
+                .http1_only()
+                .no_proxy()
+                .timeout(crate::PATIENCE)
+                .build()?,
             sidecar,
             operator,
             score_port,
@@ -105,14 +121,22 @@ impl Guard {
             .collect()
     }
 
-    pub async fn ca(&self) -> anyhow::Result<String> {
-        self.cluster
-            .api::<ConfigMap>(OWN_NAMESPACE)
-            .get(CA)
-            .await?
-            .data
-            .and_then(|mut data| data.remove(CA_KEY))
-            .context("no CA")
+    /// The sum of the operator's series of this name.
+    pub async fn metric(&self, name: &str) -> anyhow::Result<f64> {
+        Ok(sum_of(&self.probe("metrics").await?, |series| series.split('{').next() == Some(name)))
+    }
+
+    /// What the operator answers at `/metrics`, `/readyz` or `/healthz`.
+    pub async fn probe(&self, path: &str) -> anyhow::Result<String> {
+        Ok(self.https.get(format!("http://127.0.0.1:{}/{path}", self.metrics_ports[0])).send().await?.text().await?)
+    }
+
+    /// Whether the sidecar's admission webhook refuses a pod's token. It needs no API server.
+    pub async fn refuses(&self, user: &str, pod_uid: &str) -> anyhow::Result<bool> {
+        let user = json!({"username": user, "extra": {"authentication.kubernetes.io/pod-uid": [pod_uid]}});
+        let request = self.https.post(format!("https://127.0.0.1:{}/admit", self.webhook_port));
+        let answer = request.body(json!({"request": {"uid": "1", "userInfo": user}}).to_string()).send().await?;
+        Ok(answer.error_for_status()?.text().await?.contains("nhiguard has blocked"))
     }
 
     pub async fn channel(&self, port: u16) -> anyhow::Result<Channel> {
@@ -122,6 +146,15 @@ impl Guard {
 }
 
 impl Cluster {
+    pub async fn ca(&self) -> anyhow::Result<String> {
+        self.api::<ConfigMap>(OWN_NAMESPACE)
+            .get(CA)
+            .await?
+            .data
+            .and_then(|mut data| data.remove(CA_KEY))
+            .context("no CA")
+    }
+
     /// Waits for an account's status to be as wanted.
     pub async fn status(&self, account: &str, wanted: impl Fn(&Status) -> bool) -> anyhow::Result<Status> {
         until(&format!("the status of {account}"), async || {

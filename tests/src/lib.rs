@@ -7,6 +7,7 @@ mod caller;
 mod cluster;
 mod guard;
 mod kubelet;
+mod load;
 mod node;
 mod process;
 mod workload;
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use caller::{Caller, Traffic};
 pub use cluster::Cluster;
-pub use guard::{Guard, helm, nhiguard};
+pub use guard::{Guard, helm, nhiguard, sum_of};
 pub use process::{Process, built, free_port, run, tool};
 pub use workload::{NAMESPACE, Replica};
 

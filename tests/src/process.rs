@@ -115,8 +115,15 @@ impl Process {
         }
     }
 
-    pub fn id(&self) -> Option<u32> {
-        self.child.as_ref().map(Child::id)
+    pub fn id(&self) -> anyhow::Result<u32> {
+        self.child.as_ref().map(Child::id).context("it is not running")
+    }
+
+    /// Sends it a signal, such as `STOP`.
+    pub async fn signal(&self, name: &str) -> anyhow::Result<()> {
+        let mut kill = Command::new("sh");
+        kill.arg("-c").arg(format!("kill -{name} {}", self.id()?));
+        run(kill, "").await.map(drop)
     }
 
     pub fn stdout(&self) -> String {

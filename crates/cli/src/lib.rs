@@ -1,6 +1,7 @@
 //! The command line of `nhiguard`.
 
 mod api_server;
+mod backup;
 mod cluster;
 mod control;
 mod doctor;
@@ -45,6 +46,10 @@ enum Command {
     Resume(cluster::Installation),
     /// Check that events arrive and that each way of enforcing works, and say what to change
     Doctor(doctor::Args),
+    /// Save a copy of the operator's store, while it runs
+    Backup(backup::BackupArgs),
+    /// Have the operator go back to a copy of its store. Run it in the operator's container
+    Restore(backup::RestoreArgs),
     /// Write the files that point an API server at the audit and authorization webhooks
     ApiServerFiles(api_server::Args),
     /// Print a synthetic, differentially private fingerprint of an account
@@ -86,6 +91,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "nhiguard", &mut script);
             Ok(output::print(str::from_utf8(&script)?)?)
         }
+        Command::Backup(args) => block_on(backup::back_up(&args)),
+        Command::Restore(args) => backup::restore(&args),
         Command::Block(target) => block_on(control::block(&target)),
         Command::Mark(args) => block_on(control::mark(&args)),
         Command::Fingerprint(args) => fingerprint::run(&args),

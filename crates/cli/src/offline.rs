@@ -155,6 +155,12 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
             nhiguard_engine::MAX_IDENTITIES
         );
     }
+    if engine.unreported() > 0 {
+        eprintln!(
+            "warning: left out {} about accounts that had too many at once",
+            count(engine.unreported(), "finding")
+        );
+    }
     coverage.gaps().iter().for_each(|gap| eprintln!("note: {gap}"));
     let mut findings = engine.take_findings();
     nhiguard_engine::settle(&mut findings);

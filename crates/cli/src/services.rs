@@ -22,12 +22,18 @@ pub struct Common {
 }
 
 #[derive(clap::Args)]
+pub struct Data {
+    /// The folder of the store
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/nhiguard")]
+    pub data: PathBuf,
+}
+
+#[derive(clap::Args)]
 pub struct OperatorArgs {
     #[command(flatten)]
     common: Common,
-    /// The folder of the store
-    #[arg(long, value_name = "DIR", default_value = "/var/lib/nhiguard")]
-    data: PathBuf,
+    #[command(flatten)]
+    data: Data,
     /// Where to serve Score
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
     listen: SocketAddr,
@@ -101,10 +107,9 @@ pub async fn operator(args: OperatorArgs) -> anyhow::Result<()> {
         config,
         pseudonyms,
         query_port: args.query_port,
-        data: args.data,
+        data: args.data.data,
         listen: args.listen,
         health_listen: args.health_listen,
-
         certificate_lifetime: (!args.external_certificates).then_some(args.certificate_lifetime),
     };
     Ok(nhiguard_operator::run(args.common.connection.client().await?, options).await?)

@@ -53,6 +53,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             accounts: args.accounts as usize,
             length: args.length.as_micros().try_into()?,
             pace: args.pace.as_micros().try_into()?,
+            ..Fleet::default()
         };
         let scenario = Scenario::ALL.into_iter().find(|scenario| scenario.name() == name);
         let log = scenario.map_or_else(|| fleet.generate(args.seed), |scenario| scenario.generate(args.seed));

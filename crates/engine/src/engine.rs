@@ -9,16 +9,16 @@ use crate::config::Config;
 use crate::credential::Credential;
 use crate::decide::Moment;
 use crate::facts::{AccountFact, Fact, Facts, PodFact};
-use crate::finding::Finding;
+use crate::finding::{Finding, Withheld};
 use crate::hash::Map;
 use crate::identity::Identity;
 use crate::layers::{Fit, Models};
 use crate::rules::Rules;
 use crate::settings::Settings;
-use crate::spec::{Declared, Override};
+use crate::spec::{Declared, Override, Response};
 use crate::surroundings::Surroundings;
 use crate::time::Time;
-use crate::token::Token;
+use crate::token::{Charge, Token};
 use crate::trust::Decision;
 use crate::view::{Suspect, View};
 
@@ -36,6 +36,7 @@ pub struct Engine {
     pub(crate) horizon: Time,
     pub(crate) findings: Vec<Finding>,
     pub(crate) unscored: u64,
+    pub(crate) unreported: u64,
     /// The fits that have come due, if the caller wants to run them ahead of need.
     pub(crate) fits: Option<Vec<(String, Fit)>>,
     pub(crate) consult_always: bool,
@@ -54,6 +55,7 @@ impl Engine {
             horizon: Time(i64::MIN),
             findings: Vec::new(),
             unscored: 0,
+            unreported: 0,
             fits: None,
             consult_always: false,
         }
@@ -186,13 +188,35 @@ impl Engine {
         }
     }
 
+    /// For a store restored from a copy, whose blocks may have been lifted since: they are only annotated, unless
+    /// [`restore_block`](Self::restore_block) bears them out.
+    pub fn disarm_blocks(&mut self) {
+        for identity in self.identities.values_mut().filter(|identity| identity.blocked().next().is_some()) {
+            let charges = identity.tokens.values_mut().filter_map(|token| token.charge.as_mut());
+            for charge in charges.filter(|charge| charge.action > Response::Annotate) {
+                (charge.action, charge.withheld) = (Response::Annotate, Some(Withheld::OldLog));
+            }
+            identity.changed = true;
+        }
+    }
+
     /// Takes back a block that status still shows, if the store has lost it.
     pub fn restore_block(&mut self, user: &str, suspect: Suspect) {
         let Some(slot) = self.slot(user) else { return };
         let identity = &mut self.identities[slot];
         let credential = Credential::parse(&suspect.credential);
-        let settled = |token: &Token| token.decision() == Decision::Block || token.forgiven >= suspect.since;
-        if ![credential.key(), credential.held_key()].iter().any(|key| identity.tokens.get(key).is_some_and(settled)) {
+        let keys = [credential.key(), credential.held_key()];
+        let disarmed =
+            |charge: &Charge| charge.withheld == Some(Withheld::OldLog) && Some(charge.action) < suspect.action;
+        for key in keys {
+            let charge = identity.tokens.get_mut(&key).and_then(|token| token.charge.as_mut());
+            if let Some(charge) = charge.filter(|charge| charge.finding == suspect.finding && disarmed(charge)) {
+                (charge.action, charge.withheld) = (suspect.action.unwrap_or_default(), suspect.withheld);
+            }
+        }
+        let blocks = |charge: &Charge| charge.decision == Decision::Block && !disarmed(charge);
+        let settled = |token: &Token| token.charge.as_deref().is_some_and(blocks) || token.forgiven >= suspect.since;
+        if !keys.iter().any(|key| identity.tokens.get(key).is_some_and(settled)) {
             let (key, token) = (
                 credential.held_key(),
                 Token::new(credential, suspect.pod.as_deref().unwrap_or_default(), suspect.since),
@@ -236,6 +260,11 @@ impl Engine {
     /// Events that were not scored because of [`MAX_IDENTITIES`].
     pub fn unscored(&self) -> u64 {
         self.unscored
+    }
+
+    /// Findings that were left out because their identity made too many at once. Their blocks hold all the same.
+    pub fn unreported(&self) -> u64 {
+        self.unreported
     }
 
     /// The state to store that belongs to no one identity.

@@ -147,7 +147,7 @@ impl Withheld {
 /// Puts findings in time order. One that was made again, as a campaign is when it grows, stands once, as it last was,
 /// and one that a campaign replaces goes.
 pub fn settle(findings: &mut Vec<Finding>) {
-    let replaced: Vec<_> = findings.iter().flat_map(|finding| finding.replaces.clone()).collect();
+    let replaced: foldhash::HashSet<_> = findings.iter().flat_map(|finding| finding.replaces.clone()).collect();
     findings.retain(|finding| !replaced.contains(&finding.id));
     findings.reverse();
     findings.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));

@@ -22,6 +22,7 @@ use crate::verdict::Verdict;
 const MAX_TOKENS: usize = 8192;
 /// Past this many, further blocked credentials are folded into the identity's `flooded` state.
 pub const MAX_BLOCKED: usize = 512;
+const FINDINGS_AT_ONCE: i64 = 100;
 /// How long a credential that is gone stays on show.
 pub(crate) const SHOWN_AFTER_END: Span = DAY;
 
@@ -78,12 +79,23 @@ pub(crate) struct Record {
     pub peak: u32,
     /// The workload whose pod was last blocked, and when.
     pub blocked_workload: Option<(u64, Time)>,
+    /// When its findings so far will have been paid off, at one a minute.
+    reported_until: Time,
 }
 
 impl Record {
     /// Findings are about non-human identities.
     pub fn is_judged(&self) -> bool {
         self.class != Class::Human
+    }
+
+    /// Whether one more finding may be reported. One identity must not bury the others' findings.
+    pub fn may_report(&mut self, now: Time) -> bool {
+        let room = self.reported_until - now < FINDINGS_AT_ONCE * MINUTE;
+        if room {
+            self.reported_until = self.reported_until.max(now) + MINUTE;
+        }
+        room
     }
 
     /// The end of its start-up, in which anything that it does is its own.
@@ -139,6 +151,7 @@ impl Identity {
             has_probed: false,
             peak: 0,
             blocked_workload: None,
+            reported_until: Time(0),
         };
         let (baseline, tokens, layers, verdicts, muted) = Default::default();
         Self {

@@ -74,12 +74,15 @@ impl Engine {
             past,
             credential_id: event.credential_id,
         };
-        if revived {
-            self.findings.extend(identity.renew(token, moment));
-        }
-        if scored.evidence > 0.0 || identity.settings.rogue {
-            identity.record.anomalous += 1;
-            self.findings.extend(identity.decide(token, moment));
+        let renewed = revived.then(|| identity.renew(token, moment)).flatten();
+        let in_question = scored.evidence > 0.0 || identity.settings.rogue;
+        identity.record.anomalous += u64::from(in_question);
+        for finding in renewed.into_iter().chain(in_question.then(|| identity.decide(token, moment)).flatten()) {
+            if identity.record.may_report(event.time) {
+                self.findings.push(finding);
+            } else {
+                self.unreported += 1;
+            }
         }
         if let Some((weight, proven)) = mints_for_new_account.then(|| identity.taint(token, caller, moment)).flatten() {
             self.surroundings

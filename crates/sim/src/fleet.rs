@@ -45,6 +45,9 @@ const APP_CALLS: [(&str, &str); 10] = [
 #[derive(Clone, Copy, Debug)]
 pub struct Fleet {
     pub accounts: usize,
+    /// An application has from one to this many pods at a time.
+    pub replicas: usize,
+    pub start: Time,
     pub length: Span,
     /// The mean time between one application's calls.
     pub pace: Span,
@@ -52,7 +55,7 @@ pub struct Fleet {
 
 impl Default for Fleet {
     fn default() -> Self {
-        Self { accounts: 500, length: 30 * DAY, pace: 10 * MINUTE }
+        Self { accounts: 500, replicas: 3, start: START, length: 30 * DAY, pace: 10 * MINUTE }
     }
 }
 
@@ -69,8 +72,12 @@ fn team(number: usize) -> String {
 
 impl Fleet {
     pub fn generate(self, seed: u64) -> Log {
-        let mut builder =
-            Builder { log: Log::new(seed), fleet: self, end: START + self.length, teams: (self.accounts / 10).max(6) };
+        let mut builder = Builder {
+            log: Log::new(seed),
+            fleet: self,
+            end: self.start + self.length,
+            teams: (self.accounts / 10).max(6),
+        };
         let tools: [fn(&mut Builder); 4] = [Builder::gitops, Builder::backup, Builder::broker, Builder::network_agent];
         for number in 0..self.accounts {
             match (tools.get(number), number % 10) {
@@ -91,12 +98,12 @@ impl Fleet {
 impl Builder {
     fn start(&mut self, namespace: &str, account: &str) -> Rc<Pod> {
         self.log.account(namespace, account, "Persistent");
-        self.log.pod(namespace, account, 0, START)
+        self.log.pod(namespace, account, 0, self.fleet.start)
     }
 
     /// A share of the way through.
     fn at(&self, share: f64) -> Time {
-        START + (self.fleet.length as f64 * share) as Span
+        self.fleet.start + (self.fleet.length as f64 * share) as Span
     }
 
     /// Replicas with a few habits, some of them rare. They are restarted and upgraded, and some have a nightly or weekly chore.
@@ -106,11 +113,11 @@ impl Builder {
         let mut habits: Vec<_> =
             APP_CALLS.sample(&mut self.log.rng, count).map(|&(what, name)| (what, Rc::<str>::from(name))).collect();
         let (mut pods, mut release) = (vec![self.start(&namespace, &account)], 0);
-        pods.extend((0..number % 3).map(|_| self.log.pod(&namespace, &account, 0, START)));
+        pods.extend((0..number % self.fleet.replicas).map(|_| self.log.pod(&namespace, &account, 0, self.fleet.start)));
         let chore = [(DAY, 2 * HOUR), (7 * DAY, 5 * DAY + 3 * HOUR)].get(number % 16).copied();
         let (mut time, mut next_chore) =
-            (START + wait(&mut self.log, self.fleet.pace), chore.map(|(_, first)| START + first));
-        let mut next_change = START + wait(&mut self.log, self.fleet.length / 4);
+            (self.fleet.start + wait(&mut self.log, self.fleet.pace), chore.map(|(_, first)| self.fleet.start + first));
+        let mut next_change = self.fleet.start + wait(&mut self.log, self.fleet.length / 4);
         while time < self.end {
             if time >= next_change {
                 let upgrade = self.log.rng.random_bool(0.5);
@@ -157,7 +164,7 @@ impl Builder {
     fn job(&mut self, number: usize, every: Span) {
         let (namespace, account) = (team(number % self.teams), format!("job{number}"));
         self.log.account(&namespace, &account, "Ephemeral");
-        let mut time = START + self.log.rng.random_range(0..24) * HOUR;
+        let mut time = self.fleet.start + self.log.rng.random_range(0..24) * HOUR;
         while time < self.end {
             let pod = self.log.pod(&namespace, &account, 0, time);
             self.log.call(time + 2 * SECOND, &pod, "get secrets", &*namespace, "storage");
@@ -172,9 +179,9 @@ impl Builder {
 
     /// It takes on a new namespace, and now and then a new kind, as time goes by.
     fn gitops(&mut self) {
-        let (pod, mut time) = (self.start("gitops", "reconciler"), START);
+        let (pod, mut time) = (self.start("gitops", "reconciler"), self.fleet.start);
         while time < self.end {
-            let done = (time - START) as f64 / self.fleet.length as f64;
+            let done = (time - self.fleet.start) as f64 / self.fleet.length as f64;
             for namespace in (0..4 + (done * 20.0) as usize).map(team) {
                 for (kind, verb) in KINDS[..5 + (done * 7.5) as usize].iter().flat_map(|kind| [(kind, 0), (kind, 2)]) {
                     time = time + SECOND / 20;
@@ -187,7 +194,7 @@ impl Builder {
 
     /// It only ever reads, until the day that something must be restored.
     fn backup(&mut self) {
-        let (pod, mut time) = (self.start("backup", "archiver"), START);
+        let (pod, mut time) = (self.start("backup", "archiver"), self.fleet.start);
         while time < self.end {
             for (step, (namespace, kind)) in
                 (0..).zip((0..self.teams.min(20)).flat_map(|number| KINDS.map(|kind| (team(number), kind))))
@@ -204,9 +211,12 @@ impl Builder {
 
     /// It mints tokens for ever more accounts, and checks others' tokens by using them.
     fn broker(&mut self) {
-        let (pod, mut time) = (self.start("auth", "broker"), START);
+        let (pod, mut time) = (self.start("auth", "broker"), self.fleet.start);
         while time < self.end {
-            let number = self.log.rng.random_range(0..10 + (time - START) as usize / (self.fleet.length as usize / 40));
+            let number = self
+                .log
+                .rng
+                .random_range(0..10 + (time - self.fleet.start) as usize / (self.fleet.length as usize / 40));
             self.log.call(
                 time,
                 &pod,
@@ -220,7 +230,7 @@ impl Builder {
 
     /// Its token is used from its pod and, by the plugin that it installs, from its node.
     fn network_agent(&mut self) {
-        let (pod, mut time) = (self.start("network", "agent"), START);
+        let (pod, mut time) = (self.start("network", "agent"), self.fleet.start);
         let plugin = Rc::new(Pod { address: pod.node_address, agent: "cni-plugin/v3".to_owned(), ..(*pod).clone() });
         while time < self.end {
             self.log.call(time, &pod, "watch nodes", "", "");

@@ -71,6 +71,17 @@ impl Call {
         }
     }
 
+    /// This call at `time`, and at once two more with its token from elsewhere. The last one decides.
+    pub fn stolen(&self, time: Time) -> [Self; 3] {
+        let thief =
+            Rc::new(Pod { address: [192, 168, 66, 6].into(), agent: "curl/8.5.0".to_owned(), ..(*self.pod).clone() });
+        [(0, &self.pod), (1, &thief), (2, &thief)].map(|(step, pod)| Self {
+            time: time + step,
+            pod: pod.clone(),
+            ..self.clone()
+        })
+    }
+
     /// Every text here is one of ours and needs no escaping.
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Event {
@@ -145,7 +156,18 @@ impl Call {
     }
 }
 
-fn uuid(bits: u64) -> String {
+/// Adds calls to a log file, in whole lines as an API server does.
+pub fn append(log: &Path, calls: impl IntoIterator<Item = Call>) -> io::Result<()> {
+    let (mut file, mut line) =
+        (io::BufWriter::new(fs::File::options().create(true).append(true).open(log)?), Vec::new());
+    for call in calls {
+        line.clear();
+        call.write(&mut line).and_then(|()| file.write_all(&line))?;
+    }
+    file.flush()
+}
+
+pub(crate) fn uuid(bits: u64) -> String {
     let more = hash::key(bits, "");
     format!(
         "{:08x}-{:04x}-4{:03x}-a{:03x}-{:012x}",
@@ -172,9 +194,10 @@ impl Log {
     }
 
     pub fn account(&mut self, namespace: &str, name: &str, lifecycle: &str) {
+        let uid = uuid(hash::key(0, names::username(namespace, name)));
         let annotations =
             json!({"nhiguard.io/lifecycle": lifecycle, "nhiguard.io/owners": format!("team-{namespace}")});
-        self.objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name, "annotations": annotations}}));
+        self.objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name, "uid": uid, "annotations": annotations}}));
     }
 
     /// Gives an account `verbs` on `resources` of the core group, in one namespace or in all.
@@ -266,11 +289,16 @@ impl Log {
         fs::write(objects, self.objects())
     }
 
-    /// Scores the calls with the default configuration.
-    pub fn score(&self) -> Result<(Engine, Vec<Finding>), String> {
+    /// An engine with the default configuration that knows the objects, and has seen no call.
+    pub fn engine(&self) -> Result<Engine, String> {
         let (mut engine, mut objects) = (Engine::new(Arc::new(Config::default())), Objects::default());
         objects.add_text(&self.objects())?;
         objects.teach(&mut engine);
+        Ok(engine)
+    }
+
+    pub fn score(&self) -> Result<(Engine, Vec<Finding>), String> {
+        let mut engine = self.engine()?;
         self.calls.iter().for_each(|call| _ = engine.observe(&call.event()));
         let mut findings = engine.take_findings();
         nhiguard_engine::settle(&mut findings);

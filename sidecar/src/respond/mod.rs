@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use nhiguard_crds::{Done, NHIProfile, Outcome, Suspect};
+use nhiguard_crds::{Done, LenientProfile, Outcome, Suspect};
 use nhiguard_engine::spec::{OptIn, Response};
 use nhiguard_engine::{Config, Decision, names, remedy};
 use nhiguard_proto::ReportRequest;
@@ -154,7 +154,7 @@ impl Responder<'_> {
         let (namespace, account) = names::service_account(user).unwrap_or_default();
         let place = Place { client: &self.client, namespace, account };
         // Our watches may be behind, and an eviction cannot be taken back.
-        let profiles: Api<NHIProfile> = Api::namespaced(self.client.clone(), namespace);
+        let profiles: Api<LenientProfile> = Api::namespaced(self.client.clone(), namespace);
         let (profile, pause, mut ledger, target) = tokio::try_join!(
             profiles.get_opt(account),
             self.maps.get_opt(PAUSE),

@@ -145,7 +145,7 @@ async fn a_suggested_role_allows_the_past_and_refuses_the_episode() -> Result<()
         return Ok(());
     };
     let (labels, log): (Value, _) = (serde_json::from_str(&labels)?, corpus.join("audit.jsonl.zst"));
-    let lines = String::from_utf8(zstd::decode_all(std::fs::File::open(&log)?)?)?;
+    let lines = nhiguard_audit::input::read_to_string(&log)?;
     let cluster = Cluster::start_api_server().await?;
     let mut refused = 0;
     for episode in labels["episodes"].as_array().unwrap().iter().filter(|episode| episode["grade"] == "hard") {

@@ -131,6 +131,24 @@ notifications:
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_receiver_that_never_answers_holds_up_nothing_else() -> Result<()> {
+    let (receivers, silent) = (Receivers::default(), std::net::TcpListener::bind("127.0.0.1:0")?);
+    receivers.up.store(true, Ordering::Relaxed);
+    let config = format!(
+        "notifications: [{{name: slow, kind: Webhook, url: 'http://{}'}}, {{name: siem, kind: Webhook, url: 'http://{}/siem'}}]",
+        silent.local_addr()?,
+        receivers.start().await?
+    );
+    let guard = Guard::start(&config).await?;
+    steal(&guard.deploy("cart", 1, "").await?[0]).await?;
+    receivers.wait_for("/siem", &guard.outcome("cart", nhiguard_crds::Done::Annotated).await?.0.finding).await?;
+    until("the fault", async || Ok(guard.probe("healthz").await?.contains("slow: it did not answer").then_some(())))
+        .await?;
+    assert!(guard.metric("nhiguard_notifications_pending").await? >= 2.0);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn metrics_and_traces_reach_a_collector() -> Result<()> {
     let (receivers, mut guard) = (Receivers::default(), Guard::start("").await?);
     receivers.up.store(true, Ordering::Relaxed);

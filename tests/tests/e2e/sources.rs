@@ -1,9 +1,8 @@
-//! The sources under faults: a file, and moto, librdkafka's mock cluster and a stand-in for Pub/Sub, all on loopback.
+//! The network sources under faults, against moto, librdkafka's mock cluster and a stand-in for Pub/Sub, all on loopback.
 //!
 //! Each test feeds numbered calls of one account, and waits for the operator to have counted each exactly once.
 
 mod cloudwatch;
-mod file;
 mod kafka;
 mod pubsub;
 

@@ -1,0 +1,81 @@
+//! Copies of the store, and the way back from one. A copy is the store's file, compressed with zstd.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use super::format::{self, Format, RESTORED};
+use super::{FILE_NAME, META, Store, StoreError, inspect};
+
+/// A checked copy that the operator has yet to take up, and the store that it last replaced.
+const WAITING: &str = "nhiguard.restore.redb";
+const REPLACED: &str = "nhiguard.replaced.redb";
+
+impl Store {
+    /// Writes a copy as of the last checkpoint. The next one waits until that is done.
+    pub fn back_up(&self, out: impl Write) -> Result<(), StoreError> {
+        Ok(self.with(|_| Ok(compress(&self.path, out)))??)
+    }
+}
+
+fn compress(store: &Path, out: impl Write) -> io::Result<()> {
+    let mut encoder = zstd::Encoder::new(out, 1)?;
+    encoder.include_checksum(true)?;
+    io::copy(&mut File::open(store)?, &mut encoder)?;
+    encoder.finish()?.flush()
+}
+
+/// Keeps what the release of this format version would need after a rollback.
+pub(super) fn keep_copy(folder: &Path, version: u32) -> io::Result<()> {
+    let (mut copy, name) = (NamedTempFile::new_in(folder)?, format!("nhiguard.v{version}.backup"));
+    compress(&folder.join(FILE_NAME), &mut copy)?;
+    tracing::info!("migrating the store from format version {version}, which is kept as {name}");
+    put(copy, folder, &name)
+}
+
+/// Checks a copy, and leaves it in the store's folder for the operator to take up.
+pub fn restore(mut copy: impl Read, folder: &Path) -> Result<(), StoreError> {
+    let mut staged = NamedTempFile::new_in(folder)?;
+    io::copy(&mut copy, &mut staged).map_err(|error| match error.raw_os_error() {
+        Some(_) => StoreError::Io(error),
+        None => StoreError::NotABackup(error.to_string()),
+    })?;
+    match inspect::version(staged.path(), Format::CURRENT) {
+        Ok(Some(_)) => {}
+        Ok(None) => return Err(StoreError::NotABackup("it holds no store".to_owned())),
+        Err(StoreError::Damaged(why)) => return Err(StoreError::NotABackup(why)),
+        Err(error) => return Err(error),
+    }
+    let database = redb::Database::builder().set_cache_size(super::CACHE).open(staged.path())?;
+    let transaction = database.begin_write()?;
+    format::mark_installed(&transaction)?;
+    transaction.open_table(META)?.insert(RESTORED, &[][..])?;
+    transaction.commit()?;
+    drop(database);
+    Ok(put(staged, folder, WAITING)?)
+}
+
+pub(crate) fn is_restore_waiting(folder: &Path) -> bool {
+    folder.join(WAITING).exists()
+}
+
+/// A crash between the two steps leaves the copy waiting.
+pub(super) fn take_up_restore(folder: &Path) -> io::Result<()> {
+    if !is_restore_waiting(folder) {
+        return Ok(());
+    }
+    if folder.join(FILE_NAME).exists() {
+        fs::rename(folder.join(FILE_NAME), folder.join(REPLACED))?;
+        tracing::info!("restoring a copy. The store that it replaces is kept as {REPLACED}");
+    }
+    fs::rename(folder.join(WAITING), folder.join(FILE_NAME))?;
+    File::open(folder)?.sync_all()
+}
+
+fn put(file: NamedTempFile, folder: &Path, name: &str) -> io::Result<()> {
+    file.as_file().sync_all()?;
+    file.persist(folder.join(name))?;
+    File::open(folder)?.sync_all()
+}

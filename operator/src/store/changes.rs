@@ -1,0 +1,117 @@
+//! What has changed in the state since it was last stored, and the transaction that stores it.
+
+use std::collections::BTreeMap;
+
+use nhiguard_engine::{Finding, Time};
+use nhiguard_investigate::Happening;
+use redb::WriteTransaction;
+
+use super::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS, RESTORED, StoreError};
+use crate::state::State;
+
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// None for one that is to go.
+    identities: BTreeMap<String, Option<Vec<u8>>>,
+    models: BTreeMap<String, Option<Vec<u8>>>,
+    activities: BTreeMap<String, Option<Vec<u8>>>,
+    meta: BTreeMap<&'static str, Vec<u8>>,
+    happenings: Vec<Happening>,
+    findings: Vec<Finding>,
+    /// Findings and history from before this are to go.
+    pub cutoff: Option<Time>,
+    /// The sources as they were last collected, to tell whether they have moved.
+    sources: Vec<u8>,
+    reached: Reached,
+}
+
+/// How far the intake had got.
+#[derive(Clone, Default)]
+pub(crate) struct Reached {
+    /// By source.
+    pub positions: BTreeMap<String, Vec<u8>>,
+    pub received: u64,
+}
+
+impl Changes {
+    pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
+        for user in state.forgotten.drain(..) {
+            self.models.insert(user.clone(), None);
+            self.activities.insert(user.clone(), None);
+            self.identities.insert(user, None);
+        }
+        for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
+            self.models.insert(user, Some(postcard::to_stdvec(fit.models())?));
+        }
+        for (user, identity) in state.engine.take_changed() {
+            self.identities.insert(user.to_owned(), Some(postcard::to_stdvec(identity)?));
+        }
+        for (user, activity) in state.recorder.take_changed() {
+            self.activities.insert(user.to_owned(), Some(postcard::to_stdvec(activity)?));
+        }
+        self.happenings.append(&mut state.happenings);
+        self.findings.append(&mut state.unstored);
+        if state.outbox.take_changed() {
+            self.meta.insert("outbox", serde_json::to_vec(&state.outbox)?);
+        }
+        if std::mem::take(&mut state.may_repeat) {
+            self.meta.insert("repeats", postcard::to_stdvec(&state.repeats)?);
+        }
+        let sources = serde_json::to_vec(&state.sources)?;
+        if sources != self.sources || !self.identities.is_empty() {
+            self.meta.insert("surroundings", postcard::to_stdvec(state.engine.surroundings())?);
+            self.meta.insert("sources", sources.clone());
+            self.sources = sources;
+        }
+        let positions = state.sources.iter().map(|(name, source)| (name.clone(), source.position.clone())).collect();
+        self.reached = Reached { positions, received: state.received };
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let tables = [&self.identities, &self.models, &self.activities];
+        tables.iter().all(|table| table.is_empty())
+            && self.meta.is_empty()
+            && self.happenings.is_empty()
+            && self.findings.is_empty()
+            && self.cutoff.is_none()
+    }
+
+    pub(super) fn write(&self, transaction: &WriteTransaction) -> Result<(), StoreError> {
+        let mut meta = transaction.open_table(META)?;
+        meta.remove(RESTORED)?;
+        for (key, value) in &self.meta {
+            meta.insert(key, &value[..])?;
+        }
+        for (table, entries) in [(IDENTITIES, &self.identities), (MODELS, &self.models), (ACTIVITIES, &self.activities)]
+        {
+            let mut table = transaction.open_table(table)?;
+            for (user, value) in entries {
+                match value {
+                    Some(bytes) => table.insert(user.as_str(), &bytes[..])?,
+                    None => table.remove(user.as_str())?,
+                };
+            }
+        }
+        let mut findings = transaction.open_table(FINDINGS)?;
+        for finding in &self.findings {
+            findings.insert((finding.time.0, finding.id.as_str()), &serde_json::to_vec(finding)?[..])?;
+        }
+        let mut history = transaction.open_table(HISTORY)?;
+        for happening in &self.happenings {
+            history.insert((happening.time.0, happening.user.as_str()), &serde_json::to_vec(happening)?[..])?;
+        }
+        if let Some(cutoff) = self.cutoff {
+            findings.retain_in(..(cutoff.0, ""), |_, _| false)?;
+            history.retain_in(..(cutoff.0, ""), |_, _| false)?;
+        }
+        Ok(())
+    }
+
+    /// Starts afresh after a write.
+    pub fn saved(&mut self) -> Reached {
+        let saved = std::mem::take(self);
+        self.sources = saved.sources;
+        saved.reached
+    }
+}

@@ -1,0 +1,132 @@
+//! The embedded store. It holds our own versioned bytes, so that no library's encoding is part of the format.
+
+mod backup;
+mod changes;
+mod error;
+mod format;
+mod inspect;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use nhiguard_engine::Finding;
+use nhiguard_investigate::Happening;
+use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+
+pub(crate) use self::backup::is_restore_waiting;
+pub use self::backup::restore;
+pub(crate) use self::changes::{Changes, Reached};
+pub use self::error::StoreError;
+use self::format::{Format, INSTALLED, RESTORED};
+use crate::state::State;
+
+const FILE_NAME: &str = "nhiguard.redb";
+
+const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
+const IDENTITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("identities");
+const MODELS: TableDefinition<&str, &[u8]> = TableDefinition::new("models");
+const ACTIVITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("activities");
+/// Responses and feedback as JSON, by time and account.
+const HISTORY: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("history");
+/// JSON, by time and id.
+const FINDINGS: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("findings");
+
+/// The engine holds all that it needs, so the store's own cache can be small.
+const CACHE: usize = 8 << 20;
+
+pub(crate) struct Store {
+    path: PathBuf,
+    /// None after a failed write, since redb must then be opened again.
+    database: Mutex<Option<Database>>,
+}
+
+impl Store {
+    /// Takes up a restore that is waiting, and migrates an older format. A store that is refused is not written to.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        Self::open_as(folder, Format::CURRENT)
+    }
+
+    fn open_as(folder: &Path, format: Format) -> Result<Self, StoreError> {
+        let store = Self { path: folder.join(FILE_NAME), database: Mutex::default() };
+        let prepare = || {
+            std::fs::create_dir_all(folder)?;
+            backup::take_up_restore(folder)?;
+            let version = inspect::version(&store.path, format)?;
+            if let Some(older) = version.filter(|&version| version < format.version()) {
+                backup::keep_copy(folder, older)?;
+            }
+            store.with(|database| format.adopt(database, version))
+        };
+        prepare().map_err(|error| StoreError::Open(store.path.clone(), error.into()))?;
+        Ok(store)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        let database = match slot.take() {
+            Some(database) => database,
+            None => Database::builder().set_cache_size(CACHE).create(&self.path)?,
+        };
+        work(&database).inspect(|_| *slot = Some(database))
+    }
+
+    /// Fills the state, which must already have the cluster's facts and specs.
+    pub fn load(&self, state: &mut State) -> Result<(), StoreError> {
+        let loaded = self.with(|database| {
+            let transaction = database.begin_read()?;
+            let meta = transaction.open_table(META)?;
+            let restored = meta.get(RESTORED)?.is_some();
+            if let Some(installed) = meta.get(INSTALLED)? {
+                state.installed = serde_json::from_slice(installed.value())?;
+            }
+            if let Some(sources) = meta.get("sources")? {
+                state.sources = serde_json::from_slice(sources.value())?;
+            }
+            if let Some(outbox) = meta.get("outbox")? {
+                state.outbox = serde_json::from_slice(outbox.value())?;
+            }
+            if let Some(repeats) = meta.get("repeats")? {
+                state.repeats = postcard::from_bytes(repeats.value())?;
+            }
+            if let Some(surroundings) = meta.get("surroundings")? {
+                state.engine.restore_surroundings(postcard::from_bytes(surroundings.value())?);
+            }
+            for entry in transaction.open_table(IDENTITIES)?.iter()? {
+                let (user, identity) = entry?;
+                state.engine.restore(user.value(), postcard::from_bytes(identity.value())?, nhiguard_runtime::now());
+            }
+            for entry in transaction.open_table(ACTIVITIES)?.iter()? {
+                let (user, activity) = entry?;
+                state.recorder.restore(user.value(), postcard::from_bytes(activity.value())?);
+            }
+            for entry in transaction.open_table(MODELS)?.iter()? {
+                let (user, models) = entry?;
+                state.engine.restore_models(user.value(), postcard::from_bytes(models.value())?);
+            }
+            Ok(restored)
+        });
+        state.catch_up(loaded.map_err(|error| StoreError::Open(self.path.clone(), error.into()))?);
+        Ok(())
+    }
+
+    pub fn history(&self) -> Result<(Vec<Finding>, Vec<Happening>), StoreError> {
+        fn all<T: serde::de::DeserializeOwned>(
+            database: &Database,
+            table: TableDefinition<(i64, &str), &[u8]>,
+        ) -> Result<Vec<T>, StoreError> {
+            let table = database.begin_read()?.open_table(table)?;
+            table.iter()?.map(|entry| Ok(serde_json::from_slice(entry?.1.value())?)).collect()
+        }
+        self.with(|database| Ok((all(database, FINDINGS)?, all(database, HISTORY)?)))
+    }
+
+    pub fn write(&self, changes: &Changes) -> Result<(), StoreError> {
+        self.with(|database| {
+            let transaction = database.begin_write()?;
+            changes.write(&transaction)?;
+            Ok(transaction.commit()?)
+        })
+    }
+}

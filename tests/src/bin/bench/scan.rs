@@ -1,0 +1,146 @@
+//! `scan` beside DuckDB and rsigma, and the engine alone.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::Result;
+use nhiguard_engine::time::{HOUR, MINUTE, Span};
+use nhiguard_sim::fleet::Fleet;
+use nhiguard_sim::{Log, envelopes};
+use nhiguard_tests::{built, nhiguard, repository};
+
+use crate::cost::{self, Cost};
+use crate::{SEED, peer, table};
+
+/// Each as SQL and as a Sigma selection.
+const CONDITIONS: [(&str, &str); 12] = [
+    ("verb = 'deletecollection'", "verb: deletecollection"),
+    ("verb = 'delete' and objectRef.resource = 'secrets'", "verb: delete, objectRef.resource: secrets"),
+    ("responseStatus.code = 401", "responseStatus.code: 401"),
+    ("\"user\".username like 'system:node%'", "user.username|startswith: 'system:node'"),
+    ("userAgent like 'curl%'", "userAgent|startswith: curl"),
+    ("objectRef.namespace = 'kube-system'", "objectRef.namespace: kube-system"),
+    ("sourceIPs[1] like '192.%'", "sourceIPs|startswith: '192.'"),
+    ("requestURI like '%/exec%'", "requestURI|contains: /exec"),
+    ("stage = 'Panic'", "stage: Panic"),
+    ("objectRef.resource = 'clusterrolebindings'", "objectRef.resource: clusterrolebindings"),
+    ("objectRef.name = 'admin'", "objectRef.name: admin"),
+    ("verb = 'create' and objectRef.resource = 'pods'", "verb: create, objectRef.resource: pods"),
+];
+const SCAN: [&str; 4] = ["scan", "audit.log", "--objects", "objects.json"];
+
+fn fleet(accounts: usize, length: Span) -> Log {
+    Fleet { accounts, length, pace: MINUTE, ..Fleet::default() }.generate(SEED)
+}
+
+pub fn run(folder: &Path) -> Result<()> {
+    let rule = |(_, selection)| {
+        format!(
+            "---\ntitle: rule\nlogsource: {{product: kubernetes}}\ndetection: {{it: {{{selection}}}, condition: it}}\n"
+        )
+    };
+    std::fs::write(folder.join("rules.yml"), CONDITIONS.map(rule).concat())?;
+    let counts = CONDITIONS.map(|(condition, _)| format!("count(*) filter ({condition})")).join(", ");
+    let query = format!("select {counts} from read_ndjson('audit.log')");
+
+    table(&[
+        "Accounts",
+        "Events",
+        "Time",
+        "Memory",
+        "Events a CPU-second",
+        "Against DuckDB",
+        "Against rsigma",
+        "Two cores against one",
+    ]);
+    for (accounts, lengths) in [(100, [20 * HOUR, 200 * HOUR]), (10_000, [30 * MINUTE, 5 * HOUR])] {
+        let mut short = None::<(f64, f64, Option<f64>)>;
+        for length in lengths {
+            let log = fleet(accounts, length);
+            log.save(&folder.join("audit.log"), &folder.join("objects.json"))?;
+            let events = { log }.calls.len() as f64;
+            let ours = cost::of(nhiguard().args(SCAN).current_dir(folder))?;
+            let one_core =
+                cost::of(Command::new("taskset").arg("1").arg(built("nhiguard")).args(SCAN).current_dir(folder))?;
+            let duckdb =
+                peer("duckdb").map(|mut it| cost::of(it.args(["-c", &query]).current_dir(folder))).transpose()?;
+            let rules = "engine eval -r rules.yml -e @audit.log".split(' ');
+            let rsigma = peer("rsigma").filter(|_| short.is_none());
+            let rsigma = rsigma.map(|mut it| cost::once(it.args(rules).current_dir(folder))).transpose()?;
+            let against = |peer: Option<Cost>| ratio(peer.map(|peer| peer.cpu), ours.cpu);
+            let (Cost { seconds, cpu, peak_mib }, [duck, sigma]) = (ours, [duckdb, rsigma].map(against));
+            let (rate, gain) = (events / cpu, one_core.seconds / seconds);
+            println!(
+                "| {accounts} | {events} | {seconds:.2} s | {peak_mib:.0} MiB | {rate:.0} | {duck} | {sigma} | {gain:.2} |"
+            );
+
+            // Both logs have as many objects to load and as many first looks to take.
+            let duckdb = duckdb.map(|duckdb| duckdb.cpu);
+            if let Some((fewer, less, peer_less)) = short.replace((events, cpu, duckdb)) {
+                let duck = ratio(duckdb.zip(peer_less).map(|(long, short)| long - short), cpu - less);
+                println!("| {accounts} | the difference | | | {:.0} | {duck} | | |", (events - fewer) / (cpu - less));
+            }
+        }
+    }
+    other_forms(folder)?;
+    engine()
+}
+
+fn ratio(peer_cpu: Option<f64>, cpu: f64) -> String {
+    peer_cpu.map(|peer| format!("{:.2}", peer / cpu)).unwrap_or_default()
+}
+
+fn other_forms(folder: &Path) -> Result<()> {
+    table(&["Log", "Time", "CPU-seconds"]);
+    let time = |name: &str, command: &mut Command| {
+        cost::of(command).map(|Cost { seconds, cpu, .. }| println!("| {name} | {seconds:.2} s | {cpu:.2} |"))
+    };
+    let corpus = repository().join("../shared/corpus/dev");
+    if corpus.exists() {
+        time(
+            "the labelled recording",
+            nhiguard().args(["scan", "audit.jsonl.zst", "--objects", "objects.json.zst"]).current_dir(corpus),
+        )?;
+    }
+    fleet(100, 20 * HOUR).save(&folder.join("audit.log"), &folder.join("objects.json"))?;
+    let text = std::fs::read_to_string(folder.join("audit.log"))?;
+    let ((name, wrap), lines) = (envelopes::LOSSLESS[0], text.lines().collect::<Vec<_>>());
+    let entries = lines.iter().map(|line| format!("{}\n", envelopes::gke_entry(line))).collect();
+    for (name, text) in [("native lines", text.clone()), (name, wrap(&lines)), ("GKE entries", entries)] {
+        std::fs::write(folder.join("audit.log"), text)?;
+        time(&format!("{} events as {name}", lines.len()), nhiguard().args(SCAN).current_dir(folder))?;
+    }
+    Ok(())
+}
+
+/// `scan` fits only the models that it asks. The operator fits them all, as this does.
+fn engine() -> Result<()> {
+    table(&[
+        "Accounts",
+        "Scoring an event",
+        "Fitting all models of an identity",
+        "The slowest fit",
+        "Their stored size",
+    ]);
+    for (accounts, length) in [(100, 200 * HOUR), (10_000, 5 * HOUR)] {
+        let log = fleet(accounts, length);
+        let (mut engine, mut batch) = (log.engine().map_err(anyhow::Error::msg)?, nhiguard_engine::Batch::default());
+        log.calls.iter().for_each(|call| batch.push(&call.event()));
+        let started = Instant::now();
+        batch.iter().for_each(|event| _ = engine.observe(&event));
+        let scoring = started.elapsed().as_secs_f64() * 1e6 / batch.len() as f64;
+
+        let (mut times, mut bytes) = (Vec::new(), 0);
+        for (_, fit) in engine.take_fits().iter().take(500) {
+            let started = Instant::now();
+            let models = fit.models();
+            times.push(started.elapsed().as_secs_f64() * 1e3);
+            bytes += postcard::to_stdvec(models)?.len();
+        }
+        let (count, slowest) = (times.len() as f64, times.iter().copied().fold(0.0, f64::max));
+        let (mean, kib) = (times.iter().sum::<f64>() / count, bytes as f64 / count / 1024.0);
+        println!("| {accounts} | {scoring:.2} µs | {mean:.1} ms | {slowest:.1} ms | {kib:.1} KiB |");
+    }
+    Ok(())
+}
