@@ -61,7 +61,7 @@ study: ## The tables of docs/detection.md, from the labelled recording in CORPUS
 
 bench: ## Speed and memory, beside the peers on PATH. PARTS picks from scan, investigate and live
 	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl
-	cargo build --locked --release -p nhiguard -p nhiguard-tests --bins
+	cargo build --locked --release -p nhiguard -p nhiguard-tests --bin nhiguard --bin bench
 	$(TARGET)/release/bench $(PARTS)
 
 READER ?= logs

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
+use k8s_openapi::api::core::v1::{Node, ServiceAccount};
 use kube::Api;
 use kube::api::PartialObjectMeta;
 use nhiguard_audit::objects;
+use nhiguard_audit::pod::SlimPod;
 use nhiguard_crds::{LenientProfile, NHIProfileSpec};
 use nhiguard_engine::facts::Fact;
 use nhiguard_engine::spec::Declared;
@@ -99,9 +100,9 @@ impl State {
         }
     }
 
-    fn on_pod(&mut self, change: Change<Pod>) {
+    fn on_pod(&mut self, change: Change<SlimPod>) {
         match change {
-            Change::Applied(pod) => self.engine.learn(Fact::Pod(objects::pod(&pod)), now()),
+            Change::Applied(pod) => self.engine.learn(Fact::Pod(pod.fact()), now()),
             Change::Deleted(gone) => {
                 self.urgent.extend(self.engine.end_pod(&gone.uid, now()));
                 self.deleted_pods.push_back((now(), gone.uid));

@@ -101,8 +101,10 @@ async fn take(
         loop {
             tokio::select! {
                 request = requests.message() => match request? {
-                    Some(FeedRequest { message: Some(Message::Delivery(delivery)) }) => {
-                        tokio::task::block_in_place(|| shared.change(|state| state.ingest(name, stream, delivery)))?;
+                    Some(FeedRequest { message: Some(Message::Delivery(mut delivery)) }) => {
+                        let packed = delivery.events.take().unwrap_or_default();
+                        let events = packed.unpack().ok_or_else(|| Status::invalid_argument("the lengths do not fit the text"))?;
+                        tokio::task::block_in_place(|| shared.change(|state| state.ingest(name, stream, events, delivery)))?;
                     }
                     Some(_) => return Err(Status::invalid_argument("a stream feeds one source")),
                     None => return Ok(()),
@@ -123,17 +125,18 @@ async fn take(
 }
 
 impl State {
-    #[tracing::instrument(skip_all, fields(events = delivery.events.len()))]
-    fn ingest(&mut self, name: &str, stream: u64, delivery: Delivery) -> Result<(), Status> {
+    #[tracing::instrument(skip_all, fields(events = events.len()))]
+    fn ingest(&mut self, name: &str, stream: u64, events: Vec<Event<'_>>, delivery: Delivery) -> Result<(), Status> {
         let source = self.sources.get_mut(name).filter(|source| source.stream == stream);
         let source = source.ok_or_else(|| {
             Status::aborted(format!("another stream now feeds {name}: two sidecars must not share a source name"))
         })?;
         let now = now();
-        self.may_repeat |= name.contains(FLEETING) && !delivery.events.is_empty();
+        self.may_repeat |= name.contains(FLEETING) && !events.is_empty();
+        self.received += events.len() as u64;
+        EVENTS.add(events.len() as u64, &[]);
         self.engine.set_horizon(self.installed.max(now + -CURRENT_FOR));
-        for event in &delivery.events {
-            let mut event = Event::from(event);
+        for mut event in events {
             if self.repeats.is_repeat(&event) {
                 continue;
             }
@@ -144,8 +147,6 @@ impl State {
             source.coverage.note(&event);
             (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);
         }
-        self.received += delivery.events.len() as u64;
-        EVENTS.add(delivery.events.len() as u64, &[]);
         SKIPPED.add(delivery.skipped, &[]);
         GAPS.add(delivery.gaps, &[]);
         if !delivery.position.is_empty() {

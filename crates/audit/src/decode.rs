@@ -64,7 +64,7 @@ impl Decoder<'_> {
             return self.each_in(text, depth);
         }
         if !record.is_audit() {
-            if self.open(text, depth) {
+            if self.open(text, record.may_hold_list || parsed.is_err(), depth) {
                 return;
             }
             return self.skip(text, || match parsed {
@@ -93,9 +93,9 @@ impl Decoder<'_> {
     }
 
     /// Reads what is not a native record. Returns false if its shape is unknown.
-    fn open(&mut self, text: &str, depth: u8) -> bool {
+    fn open(&mut self, text: &str, may_hold_list: bool, depth: u8) -> bool {
         let read = match envelope::open(text) {
-            None | Some(Contents::Wrapped(..)) if split::is_list(text.as_bytes()) => {
+            None | Some(Contents::Wrapped(..)) if may_hold_list && split::is_list(text.as_bytes()) => {
                 self.each_in(text, depth);
                 return true;
             }

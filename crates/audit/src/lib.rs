@@ -16,6 +16,7 @@ mod merge;
 mod native;
 pub mod objects;
 mod order;
+pub mod pod;
 mod split;
 mod tally;
 mod uri;

@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::{body, uri};
+use crate::{body, split, uri};
 
 /// Text that borrows from the record unless it has escapes. `null` is empty.
 #[derive(Clone, Debug, Default)]
@@ -146,6 +146,8 @@ pub(crate) struct Record<'a> {
     pub annotations: Option<Annotations<'a>>,
     /// It is a list of records rather than one.
     pub is_list: bool,
+    /// It has a key that may hold a list of records.
+    pub may_hold_list: bool,
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Record<'de> {
@@ -189,7 +191,10 @@ impl<'de> Visitor<'de> for &mut Record<'de> {
                     self.is_list = true;
                     return Err(de::Error::custom("a list"));
                 }
-                _ => _ = map.next_value::<IgnoredAny>()?,
+                other => {
+                    self.may_hold_list |= split::holds_records(other.as_bytes(), true);
+                    map.next_value::<IgnoredAny>()?;
+                }
             }
         }
         Ok(())

@@ -1,19 +1,19 @@
 //! Kubernetes objects as facts, whether they come from `kubectl get` or from a watch.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::rbac::v1::{AggregationRule, ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
-use nhiguard_engine::facts::{AccountFact, Fact, NodeFact, PodFact};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use nhiguard_engine::facts::{AccountFact, Fact, NodeFact};
 use nhiguard_engine::spec::{Declared, Override};
-use nhiguard_engine::{Engine, Time, hash, names};
+use nhiguard_engine::{Engine, Time, names};
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::input;
+use crate::pod::{self, SlimPod};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read objects from {}: {why}", path.display())]
@@ -33,8 +33,8 @@ pub struct Objects {
     pub bindings: Vec<ClusterRoleBinding>,
     /// The Secrets that hold legacy tokens, without their data.
     pub token_secrets: Vec<ObjectMeta>,
-    /// The images that each account's pods run.
-    pub images: BTreeSet<(String, String)>,
+    /// Each image that a pod runs, with its account.
+    pub images: Vec<(String, String)>,
     count: usize,
 }
 
@@ -89,8 +89,12 @@ impl Objects {
 
     pub fn add_text(&mut self, text: &str) -> Result<(), String> {
         if text.trim_start().starts_with('{') {
-            let mut documents = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-            return documents.try_for_each(|document| self.add(document?.get(), "")).map_err(|error| error.to_string());
+            let (mut documents, mut start) = (serde_json::Deserializer::from_str(text).into_iter(), 0);
+            while let Some(header) = documents.next() {
+                let json = &text[std::mem::replace(&mut start, documents.byte_offset())..start];
+                header.and_then(|header| self.add_known(json, header, "")).map_err(|error| error.to_string())?;
+            }
+            return Ok(());
         }
         // A dump of a large cluster is far past the parser's default budget. Its limits on aliases still apply.
         let options = serde_saphyr::options! { budget: None };
@@ -101,22 +105,26 @@ impl Objects {
     }
 
     fn add(&mut self, json: &str, listed_kind: &str) -> serde_json::Result<()> {
-        let header: Header<'_> = serde_json::from_str(json)?;
+        self.add_known(json, serde_json::from_str(json)?, listed_kind)
+    }
+
+    fn add_known(&mut self, json: &str, header: Header<'_>, listed_kind: &str) -> serde_json::Result<()> {
         let kind = if header.kind.is_empty() { listed_kind } else { &header.kind };
         if let Some(items) = header.items {
             self.count += usize::from(items.is_empty());
-            return items.into_iter().try_for_each(|item| self.add(item.get(), kind.trim_end_matches("List")));
+            let read = |items: &[&RawValue]| {
+                let mut part = Self::default();
+                items.iter().try_for_each(|item| part.add(item.get(), kind.trim_end_matches("List"))).map(|()| part)
+            };
+            let parts: Vec<_> = items.par_chunks(512).map(read).collect();
+            return parts.into_iter().try_for_each(|part| part.map(|part| self.append(part)));
         }
         match kind {
             "Pod" => {
-                let object: Pod = serde_json::from_str(json)?;
-                let images = object
-                    .spec
-                    .iter()
-                    .flat_map(|spec| &spec.containers)
-                    .filter_map(|container| container.image.clone());
-                self.images.extend(images.map(|image| (pod_user(&object), image)));
-                self.facts.push(Fact::Pod(pod(&object)));
+                let object: SlimPod = serde_json::from_str(json)?;
+                let fact = object.fact();
+                self.images.extend(object.images().map(|image| (fact.user.to_string(), image.clone())));
+                self.facts.push(Fact::Pod(fact));
             }
             "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" | "Secret" => {
                 let Access { mut metadata, rules, aggregation_rule, role_ref, subjects, r#type } =
@@ -142,6 +150,17 @@ impl Objects {
         Ok(())
     }
 
+    fn append(&mut self, later: Self) {
+        let Self { facts, profiles, roles, bindings, token_secrets, images, count } = later;
+        self.facts.extend(facts);
+        self.profiles.extend(profiles);
+        self.roles.extend(roles);
+        self.bindings.extend(bindings);
+        self.token_secrets.extend(token_secrets);
+        self.images.extend(images);
+        self.count += count;
+    }
+
     /// Tells the engine the facts and specs. Overrides happen at a time, so the caller applies those.
     pub fn teach(&self, engine: &mut Engine) {
         self.facts.iter().for_each(|fact| engine.learn(fact.clone(), Time(0)));
@@ -163,54 +182,12 @@ pub fn account(metadata: &ObjectMeta) -> Fact {
     }
 }
 
-/// The username that a pod runs as.
-pub fn pod_user(pod: &Pod) -> String {
-    let account = pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref());
-    names::username(pod.metadata.namespace.as_deref().unwrap_or("default"), account.unwrap_or("default"))
-}
-
-pub fn pod(pod: &Pod) -> PodFact {
-    let time = |time: Option<&meta::Time>| time.map(|time| Time::from(time.0));
-    let mut fact = PodFact {
-        uid: pod.metadata.uid.as_deref().unwrap_or_default().into(),
-        name: pod.metadata.name.as_deref().unwrap_or_default().into(),
-        user: pod_user(pod).into(),
-        created: time(pod.metadata.creation_timestamp.as_ref()).unwrap_or_default(),
-        deleted: time(pod.metadata.deletion_timestamp.as_ref()),
-        ..PodFact::default()
-    };
-    if let Some(spec) = &pod.spec {
-        fact.host_network = spec.host_network == Some(true);
-        fact.images = spec.containers.iter().filter_map(|container| container.image.as_ref()).fold(0, hash::key);
-    }
-    if let Some(status) = &pod.status {
-        fact.addresses = addresses(status.pod_ip.iter().chain(status.pod_ips.iter().flatten().map(|entry| &entry.ip)));
-        fact.host_addresses =
-            addresses(status.host_ip.iter().chain(status.host_ips.iter().flatten().map(|entry| &entry.ip)));
-        // A pod on a lost node is Failed while its containers may still run, so their own reports decide.
-        if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
-            let containers = status.container_statuses.iter().flatten();
-            let ends =
-                containers.map(|container| time(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()));
-            fact.finished = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
-        }
-    }
-    fact
-}
-
 pub fn node(node: &Node) -> NodeFact {
     let listed = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
     let ranges = node.spec.iter().flat_map(|spec| spec.pod_cidrs.iter().flatten());
     NodeFact {
         name: node.metadata.name.as_deref().unwrap_or_default().into(),
-        addresses: addresses(listed.map(|entry| &entry.address)),
+        addresses: pod::addresses(listed.map(|entry| &entry.address)).collect(),
         pod_ranges: ranges.filter_map(|range| range.parse().ok()).collect(),
     }
-}
-
-fn addresses<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<IpAddr> {
-    let mut addresses: Vec<_> = texts.filter_map(|text| text.parse().ok()).collect();
-    addresses.dedup();
-    addresses.shrink_to_fit();
-    addresses
 }

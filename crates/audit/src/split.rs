@@ -7,7 +7,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr3};
 
 /// Whether a top-level key holds a list of records.
-fn holds_records(key: &[u8], is_first: bool) -> bool {
+pub(crate) fn holds_records(key: &[u8], is_first: bool) -> bool {
     match key {
         b"items" | b"records" | b"Records" | b"Events" | b"logEvents" | b"results" | b"entries" => true,
         b"resourceLogs" | b"scopeLogs" | b"logRecords" | b"streams" | b"result" | b"values" => true,

@@ -18,6 +18,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Notices when a service account's token stops behaving like its owner, and stops that token.
 #[derive(Parser)]
 #[command(name = "nhiguard", version, max_term_width = 110)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::Map;
+use crate::hash::{self, Map};
 use crate::time::{HOUR, Span, Time};
 
 const WINDOW: Span = 6 * HOUR;
@@ -47,9 +47,8 @@ impl Campaigns {
         visitor: Member,
         now: Time,
     ) -> Option<Campaign> {
-        if self.targets.len() >= MAX_TARGETS {
-            self.targets.drain(..MAX_TARGETS / 2);
-        }
+        let first_visitor = |target: &Target| target.visits.first().map_or(0, |(member, _)| hash::key(0, &member.user));
+        hash::make_room(&mut self.targets, MAX_TARGETS, first_visitor);
         let visits =
             &mut self.targets.entry(target).or_insert_with(|| Target { label: label(), visits: Vec::new() }).visits;
         visits.retain(|(member, at)| member.user != visitor.user && now - *at < WINDOW);

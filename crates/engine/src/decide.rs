@@ -86,13 +86,10 @@ impl Identity {
         let same = |other: &&Charge| {
             other.decision == decision && other.kind == charge.kind && moment.time - other.since < HOUR
         };
-        let twin = self
-            .tokens
-            .values()
-            .filter_map(|token| token.charge.as_deref())
-            .find(same)
-            .map(|twin| twin.finding.clone());
-        if let Some(finding) = twin.filter(|_| decision == Decision::Alert) {
+        let mut charges = self.tokens.values().filter_map(|token| token.charge.as_deref());
+        if let Some(finding) =
+            (decision == Decision::Alert).then(|| Some(charges.find(same)?.finding.clone())).flatten()
+        {
             charge.finding = finding;
             self.tokens[index].charge = Some(Box::new(charge));
             return None;

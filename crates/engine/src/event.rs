@@ -118,8 +118,6 @@ pub const MAX_FIELD: usize = 512;
 /// The longest URI kept. It carries the command of an exec.
 pub const MAX_URI: usize = 4096;
 
-const FIELDS: usize = 18;
-
 /// Events that own their text in one buffer, so that they cross threads with no allocation each.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -135,7 +133,7 @@ struct Row {
     code: u16,
     signals: Signals,
     start: usize,
-    lengths: [u16; FIELDS],
+    lengths: [u16; Event::TEXTS],
 }
 
 impl Batch {
@@ -147,38 +145,52 @@ impl Batch {
         self.rows.is_empty()
     }
 
+    pub fn push(&mut self, event: &Event<'_>) {
+        let (start, texts) = (self.text.len(), event.texts());
+        texts.iter().filter(|text| !text.is_empty()).for_each(|text| self.text.push_str(text));
+        let Event { time, fingerprint, address, code, signals, .. } = *event;
+        self.rows.push(Row {
+            time,
+            fingerprint,
+            address,
+            code,
+            signals,
+            start,
+            lengths: texts.map(|text| text.len() as u16),
+        });
+    }
+
+    /// # Panics
+    /// If `index` is past the end.
+    pub fn get(&self, index: usize) -> Event<'_> {
+        let Row { time, fingerprint, address, code, signals, start, ref lengths } = self.rows[index];
+        let (mut rest, mut texts) = (&self.text[start..], [""; Event::TEXTS]);
+        for (text, &length) in texts.iter_mut().zip(lengths) {
+            (*text, rest) = rest.split_at(length.into());
+        }
+        Event { time, fingerprint, address, code, signals, ..Event::with_texts(texts) }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
         (0..self.len()).map(|index| self.get(index))
     }
 }
 
-/// Names the text fields once, for both directions.
+/// Names the text fields once, in the order in which they are packed. It is also their order in gRPC: add only at the end.
 macro_rules! text_fields {
     ($($field:ident: $limit:expr),*) => {
-        impl Batch {
-            /// Copies an event in, cutting its text to [`MAX_FIELD`] and [`MAX_URI`].
-            pub fn push(&mut self, event: &Event<'_>) {
-                let start = self.text.len();
-                let lengths = [$({
-                    let kept = &event.$field[..event.$field.floor_char_boundary($limit)];
-                    self.text.push_str(kept);
-                    kept.len() as u16
-                }),*];
-                let Event { time, fingerprint, address, code, signals, .. } = *event;
-                self.rows.push(Row { time, fingerprint, address, code, signals, start, lengths });
+        impl<'a> Event<'a> {
+            pub const TEXTS: usize = [$($limit),*].len();
+
+            /// Its text fields, cut to [`MAX_FIELD`] and [`MAX_URI`].
+            #[inline]
+            pub fn texts(&self) -> [&'a str; Event::TEXTS] {
+                [$(&self.$field[..self.$field.floor_char_boundary($limit)]),*]
             }
 
-            /// # Panics
-            /// If `index` is past the end.
-            pub fn get(&self, index: usize) -> Event<'_> {
-                let Row { time, fingerprint, address, code, signals, start, lengths } = self.rows[index];
-                let mut rest = &self.text[start..];
-                let [$($field),*] = lengths.map(|length| {
-                    let field;
-                    (field, rest) = rest.split_at(length.into());
-                    field
-                });
-                Event { time, fingerprint, address, code, signals, $($field),* }
+            #[inline]
+            pub fn with_texts([$($field),*]: [&'a str; Event::TEXTS]) -> Self {
+                Self { $($field),*, ..Self::default() }
             }
         }
     };

@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use compact_str::CompactString;
 use foldhash::HashMap;
 use ipnet::IpNet;
+use smallvec::SmallVec;
 
-use crate::hash;
+use crate::hash::{self, Map};
 use crate::time::{SECOND, Time};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,8 +24,8 @@ pub struct PodFact {
     pub name: CompactString,
     /// The username of its service account.
     pub user: CompactString,
-    pub addresses: Vec<IpAddr>,
-    pub host_addresses: Vec<IpAddr>,
+    pub addresses: SmallVec<[IpAddr; 1]>,
+    pub host_addresses: SmallVec<[IpAddr; 1]>,
     pub host_network: bool,
     /// A key for the images that it runs.
     pub images: u64,
@@ -58,9 +59,10 @@ impl PodFact {
 
 #[derive(Debug, Default)]
 pub(crate) struct Facts {
-    pods: HashMap<u64, PodFact>,
+    /// Dense, since a hash table would keep nearly twice the room for them.
+    pods: Map<u64, PodFact>,
     /// Addresses are reused, so one may have had several pods.
-    pods_at: HashMap<IpAddr, Vec<u64>>,
+    pods_at: HashMap<IpAddr, SmallVec<[u64; 2]>>,
     nodes_at: HashMap<IpAddr, CompactString>,
 }
 
@@ -76,9 +78,9 @@ impl Facts {
 
     pub fn remove_pod(&mut self, uid: &str) {
         let key = hash::key(0, uid);
-        for address in self.pods.remove(&key).into_iter().flat_map(|pod| pod.addresses) {
+        for address in self.pods.swap_remove(&key).into_iter().flat_map(|pod| pod.addresses) {
             if let Some(holders) = self.pods_at.get_mut(&address) {
-                holders.retain(|&holder| holder != key);
+                holders.retain(|holder| *holder != key);
                 if holders.is_empty() {
                     self.pods_at.remove(&address);
                 }

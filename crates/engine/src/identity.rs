@@ -200,6 +200,10 @@ impl Identity {
         if self.tokens.len() >= MAX_TOKENS {
             self.make_room(time);
         }
+        // Tokens are large and most identities have few, so doubling would waste much.
+        if self.tokens.len() == self.tokens.capacity() {
+            self.tokens.reserve_exact(1 + self.tokens.len() / 4);
+        }
         (self.tokens.insert_full(key, Token::new(credential, pod_name, time)).0, true)
     }
 

@@ -28,6 +28,8 @@ pub struct Scored {
     pub counted: bool,
     /// The evidence that it added, in anomalous events.
     pub evidence: f32,
+    /// Its caller's trust, if it added any.
+    pub trust: Option<f64>,
     /// Whether its caller is held not to be the credential's owner.
     pub foreign: bool,
     /// What the learned layers said, if they were asked.
@@ -164,6 +166,8 @@ impl Engine {
 
         let (token, record) = (&identity.tokens[index], &identity.record);
         let (foreign, under_charge) = (token.callers[caller].is_foreign(), token.charge.is_some());
+        let trust =
+            (added > 0.0).then(|| identity.scale(event.time).trust(token.callers[caller].weights(event.time)).mean());
         let released = event.time < token.fresh_until;
         let aftermath = Aftermath {
             time: event.time,
@@ -193,7 +197,7 @@ impl Engine {
             }
         }
         Assessed {
-            scored: Scored { counted: true, evidence: added, foreign, ratios },
+            scored: Scored { counted: true, evidence: added, trust, foreign, ratios },
             token: index,
             caller,
             unusual_target,

@@ -21,7 +21,8 @@ const REACTION_TIME: Span = MINUTE;
 /// A silence this long in the whole log is a gap in the log, not in anyone's behaviour.
 const GAP: Span = 5 * MINUTE;
 const MAX_ADDRESSES: usize = 200_000;
-const MAX_RECENT: usize = 50_000;
+const MAX_CREATED: usize = 50_000;
+const MAX_EDITED: usize = 8192;
 const MAX_MINTED: usize = 4096;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,7 +43,8 @@ pub struct Surroundings {
     /// The account of each legacy token, by the key of its Secret.
     pub(crate) legacy_tokens: Map<u64, String>,
     addresses: Map<IpAddr, Usage>,
-    created: Map<u64, (Time, Span)>,
+    /// When each object was created, how long that makes it fresh, and by whom.
+    created: Map<u64, (Time, Span, u64)>,
     /// The latest edit of each custom kind, by namespace.
     edited: Map<(u64, u64), (Time, u64)>,
     minted: Map<u64, Minted>,
@@ -121,7 +123,8 @@ impl Surroundings {
     /// Notes that `user`, a pod or else an identity, called from the event's address.
     pub(crate) fn saw(&mut self, event: &Event<'_>, address: IpAddr, user: u64) {
         if self.addresses.len() >= MAX_ADDRESSES {
-            self.addresses.retain(|_, usage| usage.all.shared);
+            // What excuses an address must stay.
+            self.addresses.retain(|_, usage| usage.all.shared || usage.node.is_some() || usage.control_plane);
             self.addresses.truncate(MAX_ADDRESSES / 2);
         }
         let usage = self.addresses.entry(address).or_default();
@@ -149,16 +152,14 @@ impl Surroundings {
         if !event.subresource.is_empty() || operation.is_routine(event) {
             return;
         }
-        if self.created.len() + self.edited.len() >= MAX_RECENT {
-            self.created.drain(..self.created.len() / 2);
-            self.edited.drain(..self.edited.len() / 2);
-        }
+        hash::make_room(&mut self.created, MAX_CREATED, |&(.., by)| by);
+        hash::make_room(&mut self.edited, MAX_EDITED, |&(_, by)| by);
         if operation.action == Action::Create && !event.name.is_empty() {
             let (key, fresh_for) = match event.resource {
                 "namespaces" => (hash::key(0, event.name), NAMESPACE_IS_FRESH_FOR),
                 _ => (operation.object(event), OBJECT_IS_FRESH_FOR),
             };
-            self.created.insert(key, (event.time, fresh_for));
+            self.created.insert(key, (event.time, fresh_for, identity));
         }
         if !names::is_built_in_group(event.group) {
             self.edited.insert((operation.kind, hash::key(0, event.namespace)), (event.time, identity));
@@ -175,7 +176,7 @@ impl Surroundings {
     }
 
     fn is_fresh(&self, key: u64, now: Time, since: Time) -> bool {
-        self.created.get(&key).is_some_and(|&(created, fresh_for)| created > since && now - created < fresh_for)
+        self.created.get(&key).is_some_and(|&(created, fresh_for, _)| created > since && now - created < fresh_for)
     }
 
     /// Whether somebody else just edited a custom object that concerns this event, of a kind that `watches` accepts.
@@ -188,9 +189,7 @@ impl Surroundings {
     }
 
     pub(crate) fn mint(&mut self, credential_id: &str, minted: Minted) {
-        if self.minted.len() >= MAX_MINTED {
-            self.minted.drain(..MAX_MINTED / 2);
-        }
+        hash::make_room(&mut self.minted, MAX_MINTED, |minted| hash::key(0, &minted.by));
         self.minted.insert(hash::key(0, credential_id), minted);
     }
 
@@ -202,7 +201,32 @@ impl Surroundings {
         let now = self.clock;
         self.campaigns.sweep(now);
         self.addresses.retain(|_, usage| now - usage.last < if usage.all.shared { 30 * DAY } else { DAY });
-        self.created.retain(|_, &mut (created, fresh_for)| now - created < fresh_for);
+        self.created.retain(|_, &mut (created, fresh_for, _)| now - created < fresh_for);
         self.edited.retain(|_, &mut (time, _)| now - time < REACTION_TIME);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_pushes_out_nothing_that_excuses_others() {
+        let (mut surroundings, node) = (Surroundings::default(), IpAddr::from([10, 0, 0, 1]));
+        let create =
+            Event { time: Time(MINUTE), verb: "create", group: "example.com", resource: "widgets", ..Event::default() };
+        let (wanted, operation) = (Event { namespace: "shop", name: "wanted", ..create }, Operation::of(&create));
+        surroundings.wrote(&wanted, operation, 1);
+        surroundings.saw(&Event { user: "system:node:node-1", ..create }, node, 1);
+        for number in 0..2 * MAX_ADDRESSES as u32 {
+            let name = number.to_string();
+            surroundings.wrote(&Event { namespace: &name, name: &name, ..create }, operation, 2);
+            surroundings.saw(&create, std::net::Ipv4Addr::from_bits(number).into(), 2);
+        }
+        assert!(
+            surroundings.object_is_fresh(&wanted, operation, Time(0)) && surroundings.prompted(&wanted, 3, |_| true)
+        );
+        assert!(surroundings.usage(node).is_some_and(|usage| usage.node.is_some()));
+        assert!(surroundings.created.len() <= MAX_CREATED && surroundings.addresses.len() <= MAX_ADDRESSES);
     }
 }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::credential::Credential;
 use crate::evidence::{Evidence, Weights};
@@ -26,7 +27,7 @@ pub(crate) struct Token {
     pub fresh_until: Time,
     /// It replaces a blocked pod, so its evidence counts double.
     pub inherits_suspicion: bool,
-    pub callers: Vec<Caller>,
+    pub callers: SmallVec<[Caller; 1]>,
     pub charge: Option<Box<Charge>>,
     /// When it stopped being valid.
     pub ended: Option<Time>,
@@ -114,7 +115,7 @@ impl Token {
             home: Home::default(),
             fresh_until: Time(0),
             inherits_suspicion: false,
-            callers: Vec::with_capacity(1),
+            callers: SmallVec::new(),
             charge: None,
             ended: None,
             forgiven: Time(0),

@@ -98,7 +98,7 @@ impl Series {
         wide
     }
 
-    fn note(&mut self, time: Time, suspect: bool, pulse: impl FnOnce() -> (u8, u8)) {
+    fn note(&mut self, time: Time, trust: Option<u8>, pulse: impl FnOnce() -> (u8, u8)) {
         if self.points.is_empty() {
             (self.width, self.start) = (WIDTHS[0], time.0.div_euclid(WIDTHS[0]));
         }
@@ -113,14 +113,15 @@ impl Series {
             *self = self.widened(wider);
         }
         let Ok(index) = usize::try_from(place(self)) else { return };
-        if index >= self.points.len() || suspect {
+        if index >= self.points.len() {
             let ((trust, entropy), quiet) =
                 (pulse(), self.points.back().map_or((0, 100, 0), |last| (0, last.1, last.2)));
-            self.points.resize(self.points.len().max(index), quiet);
-            self.points.resize(self.points.len().max(index + 1), (0, trust, entropy));
-            self.points[index].1 = self.points[index].1.min(trust);
+            self.points.reserve_exact((index + 1).next_multiple_of(MAX_POINTS / 6) - self.points.len());
+            self.points.resize(index, quiet);
+            self.points.push_back((0, trust, entropy));
         }
-        self.points[index].0 = self.points[index].0.saturating_add(1);
+        let (calls, lowest, _) = &mut self.points[index];
+        (*calls, *lowest) = (calls.saturating_add(1), trust.map_or(*lowest, |trust| trust.min(*lowest)));
     }
 }
 
@@ -143,7 +144,7 @@ impl Activity {
             namespace: event.namespace.into(),
             first: event.time,
             last: event.time,
-            names: Vec::new(),
+            names: Vec::with_capacity(1),
             any_name: None,
             suspect_names: Vec::new(),
         });
@@ -227,9 +228,10 @@ impl Recorder {
         let activity = &mut self.activities[index];
         activity.changed = true;
         activity.note(event, scored);
-        activity.series.note(event.time, scored.evidence > 0.0, || {
+        let hundredths = |trust: f64| (trust * 100.0).round() as u8;
+        activity.series.note(event.time, scored.trust.map(hundredths), || {
             let (trust, entropy) = engine.pulse(event.user, event.time).unwrap_or_default();
-            ((trust * 100.0).round() as u8, (entropy * 10.0).round() as u8)
+            (hundredths(trust), (entropy * 10.0).round() as u8)
         });
     }
 

@@ -13,12 +13,23 @@ const BATCH: usize = 16;
 const ROUNDS: usize = 40;
 const CRITIC_STEPS: usize = 3;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Wgan {
     generator: Perceptron,
     critic: Perceptron,
     /// If the data is one-hot, the width of each group, over which the generator's output is a softmax.
     one_hot: Option<usize>,
+}
+
+/// The half of a [`Wgan`] that scoring needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Critic(Perceptron);
+
+impl Critic {
+    /// Its distaste for each row.
+    pub fn scores(&self, rows: &Matrix) -> Vec<f64> {
+        self.0.apply(rows.clone()).iter().map(|value| -value).collect()
+    }
 }
 
 /// A [`Wgan`] with its two optimisers.
@@ -41,9 +52,8 @@ impl Wgan {
         trainer.wgan
     }
 
-    /// The critic's distaste for each row.
-    pub fn scores(&self, rows: &Matrix) -> Vec<f64> {
-        self.critic.apply(rows.clone()).iter().map(|value| -value).collect()
+    pub fn into_critic(self) -> Critic {
+        Critic(self.critic)
     }
 
     pub fn generate(&self, count: usize, rng: &mut impl Rng) -> Matrix {

@@ -83,7 +83,7 @@ impl Call {
     }
 
     /// Every text here is one of ours and needs no escaping.
-    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Event {
             user,
             agent,

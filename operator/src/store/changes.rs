@@ -33,6 +33,12 @@ pub(crate) struct Reached {
     pub received: u64,
 }
 
+fn encode(value: &impl serde::Serialize, scratch: &mut Vec<u8>) -> postcard::Result<Vec<u8>> {
+    scratch.clear();
+    *scratch = postcard::to_extend(value, std::mem::take(scratch))?;
+    Ok(scratch.clone())
+}
+
 impl Changes {
     pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
         for user in state.forgotten.drain(..) {
@@ -40,14 +46,16 @@ impl Changes {
             self.activities.insert(user.clone(), None);
             self.identities.insert(user, None);
         }
+        // At their exact size, since together they are as large as the store.
+        let mut scratch = Vec::new();
         for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
-            self.models.insert(user, Some(postcard::to_stdvec(fit.models())?));
+            self.models.insert(user, Some(encode(fit.models(), &mut scratch)?));
         }
         for (user, identity) in state.engine.take_changed() {
-            self.identities.insert(user.to_owned(), Some(postcard::to_stdvec(identity)?));
+            self.identities.insert(user.to_owned(), Some(encode(identity, &mut scratch)?));
         }
         for (user, activity) in state.recorder.take_changed() {
-            self.activities.insert(user.to_owned(), Some(postcard::to_stdvec(activity)?));
+            self.activities.insert(user.to_owned(), Some(encode(activity, &mut scratch)?));
         }
         self.happenings.append(&mut state.happenings);
         self.findings.append(&mut state.unstored);

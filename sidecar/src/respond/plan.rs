@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ObjectMeta;
-use nhiguard_audit::objects;
+use nhiguard_audit::pod::runs_as;
 use nhiguard_crds::{Done, Suspect};
 use nhiguard_engine::config::Rates;
 use nhiguard_engine::{Credential, Time, names};
@@ -83,7 +83,8 @@ impl Case<'_> {
     }
 
     fn plan_for_pod(&self, pod: &Pod, uid: &str) -> Plan {
-        if objects::pod_user(pod) != self.user {
+        if runs_as(&pod.metadata, pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref())) != self.user
+        {
             return Plan::Leave(Done::NotTheAccounts, "the pod does not run as this account".to_owned());
         }
         let name = pod.metadata.name.clone().unwrap_or_default();

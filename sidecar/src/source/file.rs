@@ -129,10 +129,10 @@ impl Follower {
         let whole =
             if finished { open.pending.len() } else { memchr::memrchr(b'\n', &open.pending).map_or(0, |at| at + 1) };
         if whole > 0 {
+            reading.floor = position.floor;
             reading.add_bytes(&open.pending[..whole]);
-            reading.delivery.events.retain(|event| position.floor < Some(Time(event.time)));
             position.latest =
-                reading.delivery.events.iter().map(|event| Time(event.time)).fold(position.latest, Ord::max);
+                reading.events.numbers.iter().map(|event| Time(event.time)).fold(position.latest, Ord::max);
             open.consume(whole, position);
         } else if open.pending.len() > MAX_RECORD + PIECE {
             // The reader keeps only the two ends of such a line, so its middle need not be held.

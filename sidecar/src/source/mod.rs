@@ -16,7 +16,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use nhiguard_audit::{Decoded, Tally};
-use nhiguard_proto::{Delivery, FULL_DELIVERY};
+use nhiguard_engine::Time;
+use nhiguard_proto::{Delivery, Events, FULL_DELIVERY};
 use nhiguard_runtime::health::Health;
 use tokio::sync::{mpsc, watch};
 
@@ -64,13 +65,16 @@ pub struct Outlet {
 /// What has been read up to a position. The operator takes it whole or not at all.
 #[derive(Default)]
 pub struct Reading {
-    delivery: Delivery,
+    events: Events,
     tally: Tally,
+    gaps: u64,
+    /// Events up to this time are left out.
+    floor: Option<Time>,
 }
 
 impl Reading {
     pub fn add(&mut self, decoded: Decoded) {
-        self.delivery.events.extend(decoded.batch.iter().map(Into::into));
+        decoded.batch.iter().filter(|event| self.floor < Some(event.time)).for_each(|event| self.events.push(&event));
         self.tally.add(decoded.tally);
     }
 
@@ -81,11 +85,11 @@ impl Reading {
 
     /// Notes that records are missing here.
     pub fn add_gap(&mut self) {
-        self.delivery.gaps += 1;
+        self.gaps += 1;
     }
 
     pub fn is_full(&self) -> bool {
-        self.delivery.events.len() >= FULL_DELIVERY
+        self.events.numbers.len() >= FULL_DELIVERY
     }
 }
 
@@ -104,9 +108,9 @@ impl Outlet {
     }
 
     pub async fn deliver(&mut self, reading: Reading, position: Vec<u8>) -> Result<(), Closed> {
-        let Reading { delivery, tally } = reading;
-        let delivery =
-            Delivery { position, records: tally.records, partial: tally.partial, skipped: tally.skipped, ..delivery };
+        let (Reading { events, tally, gaps, .. }, fault) = (reading, String::new());
+        let Tally { records, partial, skipped, .. } = tally;
+        let delivery = Delivery { events: Some(events), position, records, partial, skipped, gaps, fault };
         // Ever more rarely, so that a stream of them cannot flood our own log.
         let before = self.skipped;
         self.skipped += tally.skipped;

@@ -62,7 +62,7 @@ pub(super) async fn relay<M: Message>(
             }
         }
         if !taken.is_empty() {
-            position += reading.delivery.events.len().max(taken.len()) as u64;
+            position += reading.events.numbers.len().max(taken.len()) as u64;
             outlet.deliver(reading, position.to_be_bytes().into()).await?;
             waiting.push_back((position, taken));
         }

@@ -129,10 +129,9 @@ impl Source for Spool {
                 if stored != released && tokio::task::block_in_place(|| self.release(stored)).is_ok() {
                     released = stored;
                 }
-                let mut reading = Reading::default();
-                reading.delivery.gaps = self.shed.swap(0, Ordering::Relaxed);
-                if reading.delivery.gaps > 0 {
-                    tracing::warn!("dropped {} audit batches: the spool was full", reading.delivery.gaps);
+                let reading = Reading { gaps: self.shed.swap(0, Ordering::Relaxed), ..Reading::default() };
+                if reading.gaps > 0 {
+                    tracing::warn!("dropped {} audit batches: the spool was full", reading.gaps);
                     _ = outlet.deliver(reading, Vec::new()).await;
                 }
             }

@@ -84,6 +84,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let (snapshot, cluster) = replay.into_snapshot(&Wanted { user: None, activity: true });
         std::fs::write(path, page::render(&snapshot, &cluster))
             .with_context(|| format!("cannot write {}", path.display()))?;
+    } else {
+        // Freeing a large cluster piece by piece takes longer than the report.
+        std::mem::forget(replay);
     }
     Ok(ExitCode::from(u8::from(failed)))
 }

@@ -107,7 +107,7 @@ impl Call<'_> {
         let time = self.event.time;
         if let Some(pod) = self.pod.filter(|pod| !pod.host_network && pod.addresses.contains(&address)) {
             self.surroundings.last_true_address = self.surroundings.last_true_address.max(time);
-            self.record.has_pods |= pod.user == self.event.user;
+            self.record.has_pods = self.record.has_pods || pod.user == self.event.user;
             self.token.home.confirmed = true;
             self.settle_at(address);
             return HOME;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use nhiguard_models::autoencoder::Autoencoder;
 use nhiguard_models::forest::Forest;
 use nhiguard_models::svm::OneClassSvm;
-use nhiguard_models::wgan::Wgan;
+use nhiguard_models::wgan::{Critic, Wgan};
 use nhiguard_models::{Matrix, Seeded, auc};
 use rand::SeedableRng;
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ enum Model {
     Forest(Forest),
     Svm(OneClassSvm),
     Autoencoder(Autoencoder),
-    Critic(Wgan),
+    Critic(Critic),
 }
 
 impl Model {
@@ -112,7 +112,7 @@ impl Fit {
                         .map_or(Checked { fit: 0.5, model: None }, |svm| check(Model::Svm(svm))),
                 ),
                 Some(check(Model::Autoencoder(Autoencoder::fit(&training, rng)))),
-                (sample.calls >= CRITIC_FROM).then(|| check(Model::Critic(Wgan::fit(&training, rng)))),
+                (sample.calls >= CRITIC_FROM).then(|| check(Model::Critic(Wgan::fit(&training, rng).into_critic()))),
             ];
             Models { seed: *seed, checked }
         })

@@ -54,10 +54,10 @@ impl Log {
     #[track_caller]
     fn expect(&mut self, numbers: Range<u32>) {
         let readings: Vec<_> = (0..200).filter_map(|_| self.follower.step().unwrap()).collect();
-        self.gaps += readings.iter().map(|reading| reading.delivery.gaps).sum::<u64>();
+        self.gaps += readings.iter().map(|reading| reading.gaps).sum::<u64>();
         let read: Vec<u32> = readings
             .iter()
-            .flat_map(|reading| &reading.delivery.events)
+            .flat_map(|reading| reading.events.unpack().unwrap())
             .map(|event| event.name.parse().unwrap())
             .collect();
         assert_eq!(read, numbers.collect::<Vec<_>>());

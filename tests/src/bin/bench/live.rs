@@ -17,7 +17,6 @@ use crate::{SEED, cost, table};
 const CONFIG: &str = "{maxResponse: Deny, defaults: [{spec: {response: Deny}}]}";
 const RATE: u32 = 20_000;
 const THEFTS: usize = 300;
-const FLOOD: usize = 2_000_000;
 
 pub async fn run() -> Result<()> {
     let length = 6 * HOUR;
@@ -34,14 +33,15 @@ pub async fn run() -> Result<()> {
 
     table(&["After", "Events a CPU-second", "Operator", "Sidecar"]);
     row(&guard, "the start", None)?;
-    for calls in fleet.calls.chunks(fleet.calls.len().div_ceil(3)) {
-        let rate = ingest(&guard, &log, calls.iter().cloned()).await?;
-        row(&guard, &format!("a backlog of {} events", calls.len()), Some(rate))?;
-    }
+    let (learned, later) = fleet.calls.split_at(fleet.calls.len() * 2 / 3);
+    let rate = ingest(&guard, &log, learned.iter().cloned()).await?;
+    row(&guard, &format!("the first {} events, with every model due", learned.len()), Some(rate))?;
     while guard.metric("nhiguard_fits_pending").await? > 0.0 {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    row(&guard, "fitting every model", None)?;
+    row(&guard, "fitting them all", None)?;
+    let rate = ingest(&guard, &log, later.iter().cloned()).await?;
+    row(&guard, &format!("a backlog of {} more", later.len()), Some(rate))?;
 
     // The last call of each application, by a pod that still runs.
     let at_home = |call: &&Call| call.pod.name.starts_with("app") && call.pod.agent.starts_with("app");
@@ -56,8 +56,6 @@ pub async fn run() -> Result<()> {
         }
     };
     flowing(std::pin::pin!(quiet(&guard))).await?;
-    let flooded = flood::calls(&victims[THEFTS], now()).take(FLOOD);
-    row(&guard, &format!("a flood of {FLOOD} inventions"), Some(ingest(&guard, &log, flooded).await?))?;
 
     let reviews = Reviews::new(&guard, latest.iter().map(|call| &*call.pod).collect()).await?;
     table(&["Request", "Requests a CPU-second", "Against OPA", "p50", "p99"]);
@@ -68,6 +66,13 @@ pub async fn run() -> Result<()> {
     println!("Peak memory: operator {:.0} MiB, sidecar {:.0} MiB.", peak(&guard.operator)?, peak(&guard.sidecar)?);
     if let Some((opa, _)) = { reviews }.opa {
         println!("OPA's: {:.0} MiB.", peak(&opa)?);
+    }
+
+    table(&["After", "Events a CPU-second", "Operator", "Sidecar"]);
+    let mut flooded = flood::calls(&victims[THEFTS], now() + -2 * MINUTE);
+    for millions in 1..=2 {
+        let rate = ingest(&guard, &log, flooded.by_ref().take(1_000_000)).await?;
+        row(&guard, &format!("a flood of {millions} million inventions"), Some(rate))?;
     }
     commands(&mut guard, &nhiguard_engine::names::short(&victims[0].pod.user)).await
 }

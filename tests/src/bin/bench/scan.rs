@@ -9,6 +9,7 @@ use nhiguard_engine::time::{HOUR, MINUTE, Span};
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::{Log, envelopes};
 use nhiguard_tests::{built, nhiguard, repository};
+use serde::de::IgnoredAny;
 
 use crate::cost::{self, Cost};
 use crate::{SEED, peer, table};
@@ -114,22 +115,34 @@ fn other_forms(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+fn micros_each(work: impl FnOnce() -> usize) -> f64 {
+    let (started, count) = (Instant::now(), work());
+    started.elapsed().as_secs_f64() * 1e6 / count as f64
+}
+
 /// `scan` fits only the models that it asks. The operator fits them all, as this does.
 fn engine() -> Result<()> {
     table(&[
         "Accounts",
-        "Scoring an event",
+        "serde_json passing over a record",
+        "Decoding it",
+        "Scoring it",
         "Fitting all models of an identity",
         "The slowest fit",
         "Their stored size",
     ]);
     for (accounts, length) in [(100, 200 * HOUR), (10_000, 5 * HOUR)] {
         let log = fleet(accounts, length);
+        let mut text = Vec::new();
+        log.calls[..100_000].iter().try_for_each(|call| call.write(&mut text))?;
+        let lines: Vec<_> = str::from_utf8(&text)?.lines().collect();
+        let parsing =
+            micros_each(|| lines.iter().filter(|line| serde_json::from_str::<IgnoredAny>(line).is_ok()).count());
+        let decoding = micros_each(|| nhiguard_audit::decode(&text[..]).map(|decoded| decoded.batch.len()).sum());
+
         let (mut engine, mut batch) = (log.engine().map_err(anyhow::Error::msg)?, nhiguard_engine::Batch::default());
         log.calls.iter().for_each(|call| batch.push(&call.event()));
-        let started = Instant::now();
-        batch.iter().for_each(|event| _ = engine.observe(&event));
-        let scoring = started.elapsed().as_secs_f64() * 1e6 / batch.len() as f64;
+        let scoring = micros_each(|| batch.iter().filter(|event| engine.observe(event).counted).count());
 
         let (mut times, mut bytes) = (Vec::new(), 0);
         for (_, fit) in engine.take_fits().iter().take(500) {
@@ -140,7 +153,9 @@ fn engine() -> Result<()> {
         }
         let (count, slowest) = (times.len() as f64, times.iter().copied().fold(0.0, f64::max));
         let (mean, kib) = (times.iter().sum::<f64>() / count, bytes as f64 / count / 1024.0);
-        println!("| {accounts} | {scoring:.2} µs | {mean:.1} ms | {slowest:.1} ms | {kib:.1} KiB |");
+        println!(
+            "| {accounts} | {parsing:.2} µs | {decoding:.2} µs | {scoring:.2} µs | {mean:.1} ms | {slowest:.1} ms | {kib:.1} KiB |"
+        );
     }
     Ok(())
 }

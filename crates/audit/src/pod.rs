@@ -1,0 +1,145 @@
+//! The few fields of a pod that make its fact. Pods are most of a cluster's objects, and the rest is most of a pod.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
+use k8s_openapi::{Metadata, NamespaceResourceScope, Resource};
+use nhiguard_engine::facts::PodFact;
+use nhiguard_engine::{Time, hash, names};
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct SlimPod {
+    #[serde(default, deserialize_with = "identifying")]
+    metadata: ObjectMeta,
+    spec: Option<Spec>,
+    status: Option<Status>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    service_account_name: Option<String>,
+    host_network: Option<bool>,
+    containers: Option<Vec<Container>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Container {
+    image: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Status {
+    phase: Option<String>,
+    #[serde(rename = "podIP")]
+    pod_ip: Option<String>,
+    #[serde(rename = "podIPs")]
+    pod_ips: Option<Vec<core::PodIP>>,
+    #[serde(rename = "hostIP")]
+    host_ip: Option<String>,
+    #[serde(rename = "hostIPs")]
+    host_ips: Option<Vec<core::HostIP>>,
+    #[serde(rename = "containerStatuses")]
+    containers: Option<Vec<ContainerStatus>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct ContainerStatus {
+    state: Option<core::ContainerState>,
+}
+
+/// Leaves out labels, annotations and managed fields.
+fn identifying<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Kept {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        creation_timestamp: Option<meta::Time>,
+        deletion_timestamp: Option<meta::Time>,
+    }
+    let Kept { name, namespace, uid, resource_version, creation_timestamp, deletion_timestamp } =
+        Kept::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name,
+        namespace,
+        uid,
+        resource_version,
+        creation_timestamp,
+        deletion_timestamp,
+        ..ObjectMeta::default()
+    })
+}
+
+/// The username that a pod runs as.
+pub fn runs_as(metadata: &ObjectMeta, service_account_name: Option<&str>) -> String {
+    names::username(metadata.namespace.as_deref().unwrap_or("default"), service_account_name.unwrap_or("default"))
+}
+
+impl SlimPod {
+    pub(crate) fn images(&self) -> impl Iterator<Item = &String> {
+        let containers = self.spec.iter().flat_map(|spec| spec.containers.iter().flatten());
+        containers.filter_map(|container| container.image.as_ref())
+    }
+
+    pub fn fact(&self) -> PodFact {
+        let (Self { metadata, spec, status }, time) =
+            (self, |time: Option<&meta::Time>| time.map(|time| Time::from(time.0)));
+        let mut fact = PodFact {
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            name: metadata.name.as_deref().unwrap_or_default().into(),
+            user: runs_as(metadata, spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()))
+                .as_str()
+                .into(),
+            host_network: spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)),
+            images: self.images().fold(0, hash::key),
+            created: time(metadata.creation_timestamp.as_ref()).unwrap_or_default(),
+            deleted: time(metadata.deletion_timestamp.as_ref()),
+            ..PodFact::default()
+        };
+        let Some(status) = status else { return fact };
+        fact.addresses =
+            addresses(status.pod_ip.iter().chain(status.pod_ips.iter().flatten().map(|entry| &entry.ip))).collect();
+        fact.host_addresses =
+            addresses(status.host_ip.iter().chain(status.host_ips.iter().flatten().map(|entry| &entry.ip))).collect();
+        // A pod on a lost node is Failed while its containers may still run, so their own reports decide.
+        if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+            let containers = status.containers.iter().flatten();
+            let ends =
+                containers.map(|container| time(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()));
+            fact.finished = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
+        }
+        fact
+    }
+}
+
+/// Those that are addresses, without the repeat that Kubernetes makes of the first.
+pub(crate) fn addresses<'a>(texts: impl Iterator<Item = &'a String>) -> impl Iterator<Item = IpAddr> {
+    let mut previous = None;
+    texts.filter_map(|text| text.parse().ok()).filter(move |&address| previous.replace(address) != Some(address))
+}
+
+impl Resource for SlimPod {
+    const API_VERSION: &str = core::Pod::API_VERSION;
+    const GROUP: &str = core::Pod::GROUP;
+    const KIND: &str = core::Pod::KIND;
+    const VERSION: &str = core::Pod::VERSION;
+    const URL_PATH_SEGMENT: &str = core::Pod::URL_PATH_SEGMENT;
+    type Scope = NamespaceResourceScope;
+}
+
+impl Metadata for SlimPod {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
