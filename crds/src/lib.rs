@@ -11,7 +11,7 @@ use nhiguard_engine::spec::{Declared, MAX_OVERRIDES, Override};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use lenient::LenientProfile;
+pub use lenient::{LenientProfile, LenientSpec};
 pub use status::*;
 
 /// What is declared about a service account. Every field is optional.

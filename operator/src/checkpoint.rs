@@ -32,7 +32,7 @@ impl Checkpoints {
         Self { shared, store, health, unsaved: Changes::default(), tidied: Time(0) }
     }
 
-    /// Saves until `stop`, and once more then. It blocks, so it needs a task of its own.
+    /// Saves until `stop`, and once more then. It blocks, so it needs a thread of its own.
     pub async fn run(mut self, stop: impl Future) -> Result<(), StoreError> {
         tokio::select! {
             () = self.keep_saving() => {}
@@ -54,22 +54,20 @@ impl Checkpoints {
     }
 
     fn save(&mut self) -> Result<(), StoreError> {
-        tokio::task::block_in_place(|| {
-            {
-                let mut state = self.shared.lock();
-                if now() - self.tidied > HOUR {
-                    self.tidied = now();
-                    let cutoff = now() + -self.shared.config.history.retention;
-                    state.tidy(now(), cutoff);
-                    self.unsaved.cutoff = Some(cutoff);
-                }
-                self.unsaved.collect(&mut state)?;
+        {
+            let mut state = self.shared.lock();
+            if now() - self.tidied > HOUR {
+                self.tidied = now();
+                let cutoff = now() + -self.shared.config.history.retention;
+                state.tidy(now(), cutoff);
+                self.unsaved.cutoff = Some(cutoff);
             }
-            if !self.unsaved.is_empty() {
-                self.store.write(&self.unsaved)?;
-                self.shared.stored.send_replace(self.unsaved.saved());
-            }
-            Ok(())
-        })
+            self.unsaved.collect(&mut state)?;
+        }
+        if !self.unsaved.is_empty() {
+            self.store.write(&self.unsaved)?;
+            self.unsaved.saved(&self.shared);
+        }
+        Ok(())
     }
 }

@@ -7,11 +7,12 @@ use kube::Api;
 use kube::api::PartialObjectMeta;
 use nhiguard_audit::objects;
 use nhiguard_audit::pod::SlimPod;
-use nhiguard_crds::{LenientProfile, NHIProfileSpec};
+use nhiguard_crds::{LenientProfile, LenientSpec, NHIProfileSpec};
 use nhiguard_engine::facts::Fact;
+use nhiguard_engine::names;
+use nhiguard_engine::settings::Origin;
 use nhiguard_engine::spec::Declared;
-use nhiguard_engine::time::{DAY, MINUTE, Span};
-use nhiguard_engine::{Credential, Decision, Time, names};
+use nhiguard_engine::time::{MINUTE, Span};
 use nhiguard_investigate::Happening;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::now;
@@ -19,12 +20,9 @@ use nhiguard_runtime::objects::MANAGED_BY;
 use nhiguard_runtime::watch::{self, Change};
 
 use crate::state::{Profile, Shared, State};
-use crate::status;
 
 /// Managed clusters deliver events up to ten minutes late.
 const POD_FACT_OUTLIVES: Span = 15 * MINUTE;
-/// An account that comes back within this time, as after a reinstall, finds its baseline.
-const BASELINE_OUTLIVES: Span = 30 * DAY;
 
 pub(crate) fn watch(client: &kube::Client, shared: &Arc<Shared>, health: &Health) {
     macro_rules! follow {
@@ -81,14 +79,15 @@ impl State {
         profile.generation = meta.generation.unwrap_or_default();
         // One that cannot be read is written again.
         let before = std::mem::replace(&mut profile.status, status.unwrap_or_default());
-        match spec {
-            Ok(NHIProfileSpec { declared, overrides }) => {
-                profile.disposable = ours && declared == Declared::default() && meta.annotations.is_none();
-                (profile.declared, profile.overrides, profile.malformed) = (declared, overrides, None);
-            }
-            // What was last understood stays in force.
-            Err(why) => (profile.malformed, profile.disposable) = (Some(why), false),
+        let LenientSpec { readable: NHIProfileSpec { mut declared, overrides }, fault } = spec;
+        // Losing either of these would free the blocked for good.
+        if let Some(settings) = profile.status.as_ref().map(|status| &status.settings).filter(|_| fault.is_some()) {
+            let from_spec = |field| settings.origins.get(field) == Some(&Origin::Spec);
+            declared.response = declared.response.or(from_spec("response").then_some(settings.response));
+            declared.rogue = declared.rogue.or(from_spec("rogue").then_some(settings.rogue));
         }
+        profile.disposable = ours && declared == Declared::default() && fault.is_none() && meta.annotations.is_none();
+        (profile.declared, profile.overrides, profile.malformed) = (declared, overrides, fault);
         if edited {
             // Storing one again changes nothing.
             self.happenings.extend(profile.overrides.iter().map(|entry| Happening::of_override(&user, entry)));
@@ -118,56 +117,5 @@ impl State {
             Change::Applied(node) => self.engine.learn(Fact::Node(objects::node(&node)), now()),
             Change::Deleted(gone) => self.engine.forget_node(&gone.name),
         }
-    }
-
-    /// Catches up with what happened while the operator was away. Status outlives even a lost store, so its
-    /// blocks are taken back before the overrides that may lift them.
-    pub fn catch_up(&mut self, restored: bool) {
-        let now = now();
-        if restored {
-            self.engine.disarm_blocks();
-        }
-        for (user, account) in &mut self.accounts {
-            let Some(profile) = &account.profile else { continue };
-            if let Some(status) = &profile.status {
-                status::blocks(status, now).for_each(|suspect| self.engine.restore_block(user, suspect));
-                account.outcomes.extend(
-                    status
-                        .suspects
-                        .iter()
-                        .filter_map(|suspect| Some((suspect.finding.clone(), suspect.outcome.clone()?))),
-                );
-            }
-            self.engine.refresh(user, now);
-            self.engine.declare(user, &profile.declared, &profile.overrides, now);
-            for suspect in
-                self.engine.view(user, now).suspects.iter().filter(|suspect| suspect.decision == Decision::Block)
-            {
-                let credential = Credential::parse(&suspect.credential);
-                if matches!(credential, Credential::Pod(uid) if !self.engine.knows_pod(uid)) {
-                    self.engine.end(user, credential, now);
-                }
-            }
-        }
-        self.loaded = true;
-    }
-
-    /// Drops activity from before `cutoff`, people not seen since, and the identities of accounts that are long gone.
-    pub fn tidy(&mut self, now: Time, cutoff: Time) {
-        self.recorder.retain(cutoff);
-        let exists = |user: &str| self.accounts.get(user).is_some_and(|account| account.uid.is_some());
-        let departed = self.engine.users().filter(|user| !exists(user));
-        let idle = |user: &&str| {
-            self.engine.view(user, now).seen.is_none_or(|(first, last)| match names::service_account(user) {
-                Some(_) => now - last > (last - first).clamp(DAY, BASELINE_OUTLIVES),
-                None => last < cutoff,
-            })
-        };
-        let departed: Vec<_> = departed.filter(idle).map(str::to_owned).collect();
-        for user in &departed {
-            self.engine.forget(user);
-            self.recorder.forget(user);
-        }
-        self.forgotten.extend(departed);
     }
 }

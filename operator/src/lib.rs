@@ -20,6 +20,7 @@ mod state;
 mod status;
 pub mod store;
 mod train;
+mod upkeep;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -59,8 +60,8 @@ pub enum Error {
     Listen(SocketAddr, #[source] std::io::Error),
     #[error("cannot serve gRPC")]
     Serve(#[from] tonic::transport::Error),
-    #[error("cannot go on saving")]
-    Checkpoints(#[from] tokio::task::JoinError),
+    #[error("cannot start a thread")]
+    Thread(#[source] std::io::Error),
     #[error("cannot wait for signals")]
     Signals(#[from] std::io::Error),
 }
@@ -81,9 +82,11 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
     health.require(checkpoint::PART);
     cluster::watch(&client, &shared, &health);
     tokio::spawn(axum::serve(probes, health.routes()).into_future());
+    let mut terminated = Box::pin(nhiguard_runtime::terminated());
     let (store, ()) = tokio::select! {
+        biased;
+        signal = &mut terminated => return Ok(signal?),
         started = async { tokio::join!(open_store(&options.data, &health), health.started()) } => started,
-        signal = nhiguard_runtime::terminated() => return Ok(signal?),
     };
     store.load(&mut shared.lock())?;
     tracing::info!("ready: {} accounts, scoring on {}", shared.lock().accounts.len(), options.listen);
@@ -92,7 +95,8 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
         .add_service(query::service(shared.clone(), store.clone()))
         .serve_with_incoming(tonic::transport::server::TcpIncoming::from(queries).with_nodelay(Some(true)));
     let checkpoints = checkpoint::Checkpoints::new(shared.clone(), store, health.clone());
-    let checkpoints = tokio::spawn(checkpoints.run(until_stopped(options.data.clone())));
+    let checkpoints =
+        nhiguard_runtime::on_own_thread("store", checkpoints.run(until_stopped(terminated, options.data.clone())));
     let serve = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(20)))
         .add_service(score::service(client.clone(), shared.clone()))
@@ -105,7 +109,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
         () = notify::run(&shared, &health) => {}
         () = report::run(client.clone(), &shared, &health) => {}
         () = gauges::run(&shared) => {}
-        saved = checkpoints => saved??,
+        saved = checkpoints => saved.map_err(Error::Thread)??,
     }
     Ok(())
 }
@@ -131,9 +135,13 @@ async fn until_restore(folder: &Path) {
     }
 }
 
-async fn until_stopped(folder: PathBuf) {
+async fn until_stopped(terminated: impl Future<Output: Send>, folder: PathBuf) {
     tokio::select! {
-        _ = nhiguard_runtime::terminated() => {}
-        () = until_restore(&folder) => tracing::info!("stopping, to start again from a restored store"),
+        _ = terminated => {}
+        () = until_restore(&folder) => {
+            tracing::info!("stopping, to start again from a restored store");
+            // `nhiguard restore` runs in this container, and must be able to report before that ends.
+            tokio::time::sleep(2 * LOOK_FOR_RESTORE).await;
+        }
     }
 }

@@ -15,8 +15,8 @@ use crate::state::Shared;
 use crate::store::{Store, StoreError};
 
 const PIECE: usize = 256 << 10;
-/// Checkpoints wait for a backup, so a caller that stops reading is dropped.
-const STALLED_AFTER: Duration = Duration::from_secs(20);
+/// A caller that stops reading must not hold a snapshot in memory, or a backup on the volume.
+const STALLED_AFTER: Duration = Duration::from_secs(60);
 
 type Pieces = ReceiverStream<Result<Piece, Status>>;
 
@@ -62,7 +62,8 @@ impl Service {
         let (service, (sender, receiver)) = (self.clone(), mpsc::channel(2));
         tokio::task::spawn_blocking(move || {
             if let Err(error) = write(&service, BufWriter::with_capacity(PIECE, Outlet(sender.clone()))) {
-                _ = sender.blocking_send(Err(Status::internal(nhiguard_runtime::chain(&error))));
+                // Without it, the stream would end as if it were whole.
+                tokio::spawn(async move { sender.send(Err(Status::internal(nhiguard_runtime::chain(&error)))).await });
             }
         });
         Ok(Response::new(ReceiverStream::new(receiver)))
@@ -73,6 +74,7 @@ struct Outlet(mpsc::Sender<Result<Piece, Status>>);
 
 impl Write for Outlet {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let bytes = &bytes[..bytes.len().min(PIECE)];
         let send = self.0.send_timeout(Ok(Piece { bytes: bytes.into() }), STALLED_AFTER);
         tokio::runtime::Handle::current().block_on(send).map_err(|_| io::Error::other("the caller stopped reading"))?;
         Ok(bytes.len())

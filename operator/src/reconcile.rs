@@ -133,7 +133,7 @@ async fn attempt(client: &kube::Client, shared: &Shared, health: &Health, user: 
             return user;
         }
         Ok(Err(error)) => nhiguard_runtime::chain(&error),
-        Err(_) => "the API server did not answer".to_owned(),
+        Err(_) => nhiguard_runtime::NO_ANSWER.to_owned(),
     };
     health.failing(PART, fault);
     tokio::time::sleep(RETRY_AFTER).await;

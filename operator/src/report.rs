@@ -25,11 +25,12 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared, health: &Health) 
         let report = {
             let mut state = shared.lock();
             // Nodes and pods come and go, and their sources with them.
-            state.sources.retain(|_, source| source.stream > 0 || now() - source.last_arrival.max(started) < 30 * DAY);
+            state.sources.retain(|_, source| source.connected || now() - source.last_arrival.max(started) < 30 * DAY);
             state.intake = state.judge_intake(started, now());
             let sources = state
                 .sources
                 .iter()
+                .filter(|(_, source)| source.connected || now() - source.last_arrival < DAY)
                 .map(|(name, source)| (name.clone(), Source { position: Vec::new(), ..source.clone() }))
                 .collect();
             let (max_response, true_addresses) = (shared.config.max_response, state.engine.sees_true_addresses());
@@ -46,7 +47,8 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared, health: &Health) 
         let map = Patch::Apply(ConfigMap { metadata: objects::metadata(REPORT), data, ..ConfigMap::default() });
         match tokio::time::timeout(EVERY, maps.patch(REPORT, &PatchParams::apply("nhiguard").force(), &map)).await {
             Ok(Err(error)) => health.failing(PART, nhiguard_runtime::chain(&error)),
-            _ => health.fine(PART),
+            Ok(Ok(_)) => health.fine(PART),
+            Err(_) => health.failing(PART, nhiguard_runtime::NO_ANSWER.to_owned()),
         }
         tokio::time::sleep(if report.intake == Intake::Starting { EVERY / 10 } else { EVERY }).await;
     }
@@ -54,10 +56,10 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared, health: &Health) 
 
 impl State {
     fn judge_intake(&self, started: Time, now: Time) -> Intake {
-        let mut live = self.sources.values().filter(|source| source.stream > 0);
+        let mut live = self.sources.values().filter(|source| source.connected);
         if self.sources.values().any(|source| source.fault.is_empty() && now - source.last_arrival < SILENT_AFTER) {
             Intake::Flowing
-        } else if live.clone().any(|source| source.fault.starts_with("nothing parsed")) {
+        } else if live.clone().any(|source| source.fault.starts_with(nhiguard_proto::NOTHING_PARSED)) {
             Intake::NothingParsed
         } else if now - started > MINUTE || live.any(|source| !source.fault.is_empty()) {
             Intake::NothingArriving

@@ -63,11 +63,11 @@ impl Score for Service {
         };
         let (sender, receiver) = mpsc::channel(4);
         let shared = self.shared.clone();
-        tokio::spawn(async move {
+        tokio::spawn(nhiguard_runtime::on_own_thread("score", async move {
             if let Err(status) = take(&shared, &name, requests, &sender).await {
                 _ = sender.send(Err(status)).await;
             }
-        });
+        }));
         Ok(Response::new(ReceiverStream::new(receiver)))
     }
 
@@ -93,7 +93,7 @@ async fn take(
     // From where memory is, not the store: if memory is lost, so is this stream.
     let (stream, position) = shared.change(|state| {
         let source = state.sources.entry(name.to_owned()).or_default();
-        source.stream += 1;
+        (source.stream, source.connected) = (source.stream + 1, true);
         (source.stream, source.position.clone())
     });
     _ = replies.send(Ok(FeedResponse { position })).await;
@@ -104,7 +104,7 @@ async fn take(
                     Some(FeedRequest { message: Some(Message::Delivery(mut delivery)) }) => {
                         let packed = delivery.events.take().unwrap_or_default();
                         let events = packed.unpack().ok_or_else(|| Status::invalid_argument("the lengths do not fit the text"))?;
-                        tokio::task::block_in_place(|| shared.change(|state| state.ingest(name, stream, events, delivery)))?;
+                        shared.change(|state| state.ingest(name, stream, &events, delivery))?;
                     }
                     Some(_) => return Err(Status::invalid_argument("a stream feeds one source")),
                     None => return Ok(()),
@@ -118,15 +118,17 @@ async fn take(
         }
     };
     let ended = relay.await;
-    if name.contains(FLEETING) {
-        shared.change(|state| state.sources.retain(|other, source| other != name || source.stream != stream));
-    }
+    shared.change(|state| match state.sources.get_mut(name).filter(|source| source.stream == stream) {
+        Some(_) if name.contains(FLEETING) => _ = state.sources.remove(name),
+        Some(source) => (source.connected, source.fault) = (false, String::new()),
+        None => {}
+    });
     ended
 }
 
 impl State {
     #[tracing::instrument(skip_all, fields(events = events.len()))]
-    fn ingest(&mut self, name: &str, stream: u64, events: Vec<Event<'_>>, delivery: Delivery) -> Result<(), Status> {
+    fn ingest(&mut self, name: &str, stream: u64, events: &[Event<'_>], delivery: Delivery) -> Result<(), Status> {
         let source = self.sources.get_mut(name).filter(|source| source.stream == stream);
         let source = source.ok_or_else(|| {
             Status::aborted(format!("another stream now feeds {name}: two sidecars must not share a source name"))
@@ -136,7 +138,7 @@ impl State {
         self.received += events.len() as u64;
         EVENTS.add(events.len() as u64, &[]);
         self.engine.set_horizon(self.installed.max(now + -CURRENT_FOR));
-        for mut event in events {
+        for mut event in events.iter().copied() {
             if self.repeats.is_repeat(&event) {
                 continue;
             }

@@ -1,4 +1,4 @@
-//! What the operator holds in memory, behind one lock that is never held across I/O.
+//! What the operator holds in memory, behind one lock. Once the store is loaded, it is never held across I/O.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -79,11 +79,11 @@ pub(crate) struct Profile {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
-    /// The operator made it and nobody has put anything in it, so it may go when its account does.
+    /// The operator made it and nobody has declared anything in it, so it may go when its account does.
     pub disposable: bool,
     pub declared: Declared,
     pub overrides: Vec<Override>,
-    /// Why it cannot be read.
+    /// Why a field of its spec cannot be read.
     pub malformed: Option<String>,
     pub status: Option<Status>,
 }
@@ -136,7 +136,9 @@ impl Shared {
         let mut state = self.lock();
         let result = change(&mut state);
         self.received.store(state.received, Ordering::Relaxed);
-        let findings = state.engine.take_findings();
+        let State { urgent, engine, .. } = &mut *state;
+        urgent.extend(engine.take_unreported());
+        let findings = engine.take_findings();
         if !findings.is_empty() {
             // The last in line is served first.
             for user in findings.iter().flat_map(|finding| &finding.identities) {

@@ -139,9 +139,11 @@ pub(crate) fn blocks(status: &Status, now: Time) -> impl Iterator<Item = engine:
 
 fn conditions(view: &View, account: &Account, profile: &Profile, intake: Intake, now: Time) -> Vec<Condition> {
     let ready = match (&profile.malformed, view.settings.problems.is_empty(), &account.uid) {
-        (Some(why), ..) => {
-            (false, "Malformed", format!("the last readable spec is in force: {}", text::printable(why, 300)))
-        }
+        (Some(why), ..) => (
+            false,
+            "Malformed",
+            format!("nothing is revoked while a field cannot be read: {}", text::printable(why, 300)),
+        ),
         (None, false, _) => (false, "SettingsIgnored", text::printable(&view.settings.problems.join("; "), 1000)),
         (None, true, None) => (false, "NoServiceAccount", "there is no ServiceAccount of this name".to_owned()),
         (None, true, Some(_)) => (true, "InForce", "all that is declared is in force".to_owned()),

@@ -13,7 +13,7 @@ use crate::state::Shared;
 const REST: u32 = 4;
 
 pub(crate) fn spawn(shared: Arc<Shared>, fits: mpsc::Receiver<(String, Fit)>) {
-    std::thread::spawn(move || {
+    _ = std::thread::Builder::new().name("train".to_owned()).spawn(move || {
         let due = fits.iter().inspect(|_| _ = shared.fits_pending.fetch_sub(1, Ordering::Relaxed));
         for (user, fit) in due.filter(|(_, fit)| !fit.is_abandoned()) {
             let started = Instant::now();

@@ -15,5 +15,7 @@ pub const TRUST_DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tr
 pub const FULL_DELIVERY: usize = 512;
 /// Far more than any source reads at once.
 pub const MAX_MESSAGE: usize = 64 << 20;
+/// How a fault begins if what arrives is not an audit log.
+pub const NOTHING_PARSED: &str = "nothing parsed";
 /// A source with this in its name is forgotten when its stream ends: a broker keeps its position.
 pub const FLEETING: &str = "#";

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nhiguard_proto::FeedRequest;
 use nhiguard_proto::feed_request::Message;
+use nhiguard_runtime::backoff::Backoff;
 use nhiguard_runtime::health::Health;
 use tokio::sync::{mpsc, watch};
 use tokio_stream::StreamExt;
@@ -17,7 +18,8 @@ use crate::source::{Outlet, Source};
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease: Arc<Lease>, health: Health) {
-    let (part, mut backoff) = (format!("feeding {}", source.name()), Duration::ZERO);
+    let (part, mut backoff) =
+        (format!("feeding {}", source.name()), Backoff::new(Duration::from_millis(100), MAX_BACKOFF));
     let until_ours = async |wanted: bool| {
         while (!source.is_exclusive() || lease.is_held()) != wanted {
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -26,7 +28,7 @@ pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease:
     loop {
         until_ours(true).await;
         let connected = || {
-            backoff = Duration::ZERO;
+            backoff.reset();
             health.fine(&part);
         };
         tokio::select! {
@@ -35,8 +37,7 @@ pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease:
             },
             () = until_ours(false) => health.fine(&part),
         }
-        backoff = (backoff * 2 + Duration::from_millis(100)).min(MAX_BACKOFF);
-        tokio::time::sleep(backoff).await;
+        backoff.wait().await;
     }
 }
 

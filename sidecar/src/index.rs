@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use nhiguard_crds::{LenientProfile, Overflow, Suspect};
+use nhiguard_crds::{LenientProfile, LenientSpec, Overflow, Suspect};
 use nhiguard_engine::spec::{OptIn, Response};
 use nhiguard_engine::{Config, Credential, Decision, Kind, Phase, names};
 use nhiguard_runtime::health::Health;
@@ -113,9 +113,12 @@ impl Index {
 impl Standing {
     /// The sidecar applies the caps again, so that even a forged status cannot exceed them.
     pub fn of(profile: LenientProfile, config: &Config) -> Option<Self> {
-        let (spec, mut status) = (profile.spec.unwrap_or_default(), profile.status.ok()??);
+        let (LenientSpec { readable: spec, fault }, mut status) = (profile.spec, profile.status.ok()??);
         let ceiling = if config.protects(&nhiguard_audit::objects::user_of(&profile.metadata)) {
             Response::Annotate
+        } else if fault.is_some() {
+            // What cannot be read may be what would have spared the pod.
+            config.max_response.min(Response::Deny)
         } else {
             config.max_response
         };

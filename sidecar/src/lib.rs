@@ -56,6 +56,8 @@ pub enum Error {
     Serve(#[from] tonic::transport::Error),
     #[error("cannot describe the gRPC API")]
     Reflection(#[from] tonic_reflection::server::Error),
+    #[error("cannot start a thread")]
+    Thread(#[source] std::io::Error),
     #[error("cannot wait for signals")]
     Signals(#[from] std::io::Error),
 }
@@ -86,15 +88,17 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     }
     tracing::info!("ready: answering for trust on {}", options.listen);
 
-    let serve = trust::routes(client.clone(), index.clone()).await?.serve_with_incoming(certificate.accept(grpc));
-    let mut serve = std::pin::pin!(async {
+    let trust = trust::routes(client.clone(), index.clone()).await?;
+    // API servers wait for these answers, so neither a watch nor a source may hold them up.
+    let mut serve = std::pin::pin!(nhiguard_runtime::on_own_thread("answers", async move {
+        let (grpc, https) = (move_here(grpc, options.listen)?, move_here(https, options.webhook_listen)?);
         tokio::select! {
-            served = serve => served.map_err(Error::Serve),
+            served = trust.serve_with_incoming(certificate.accept(grpc)) => served.map_err(Error::Serve),
             served = tls::serve(&certificate, https, webhooks) => served.map_err(|error| Error::Listen(options.webhook_listen, error)),
         }
-    });
+    }));
     tokio::select! {
-        served = &mut serve => served?,
+        served = &mut serve => served.map_err(Error::Thread)??,
         () = lease.contend(&health) => {}
         () = respond::run(client, &config, &index, &lease, &operator, &health) => {}
         signal = nhiguard_runtime::terminated() => signal?,
@@ -105,4 +109,9 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     }
     _ = tokio::join!(lease.release(), tokio::time::timeout(DRAIN, serve));
     Ok(())
+}
+
+/// Has the current thread's runtime wait for the listener.
+fn move_here(listener: TcpListener, address: SocketAddr) -> Result<TcpListener, Error> {
+    listener.into_std().and_then(TcpListener::from_std).map_err(|error| Error::Listen(address, error))
 }

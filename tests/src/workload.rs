@@ -148,6 +148,6 @@ spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, templa
 
 fn pod_spec(account: &str) -> String {
     format!(
-        "{{serviceAccountName: {account}, containers: [{{name: app, image: 'shop-app:1.4.0', env: [{{name: PASSWORD, value: hunter2}}]}}]}}"
+        "{{serviceAccountName: {account}, containers: [{{name: app, image: 'shop-app:1.4.0', livenessProbe: {{exec: {{command: [hunter2]}}, initialDelaySeconds: 3600}}, env: [{{name: PASSWORD, value: hunter2}}]}}]}}"
     )
 }

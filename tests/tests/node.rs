@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use nhiguard_crds::Done;
 use nhiguard_engine::Decision;
-use nhiguard_tests::{Caller, Cluster, Replica, helm, until};
+use nhiguard_tests::{Caller, Cluster, Replica, helm, tool, until};
 
 const CHART: &str = concat!("nhiguard-", env!("CARGO_PKG_VERSION"), ".tgz");
 
@@ -111,7 +111,16 @@ async fn enforce(cluster: &mut Cluster) -> Result<Vec<Replica>> {
     })
     .await?;
     let exec = format!("/api/v1/namespaces/shop/pods/{}/exec?command=id&stdout=true", replicas[1].name);
-    assert!(replicas[0].caller.send("POST", &exec, "", "").await?.1.contains("token used away from its pod"));
+    until("the reason", async || {
+        Ok(replicas[0]
+            .caller
+            .send("POST", &exec, "", "")
+            .await?
+            .1
+            .contains("token used away from its pod")
+            .then_some(()))
+    })
+    .await?;
 
     let files = cluster.path("files").display().to_string();
     cluster.cli(&format!("api-server-files --out {files} --mounted-at {files}")).await?;
@@ -129,6 +138,7 @@ async fn enforce(cluster: &mut Cluster) -> Result<Vec<Replica>> {
         Ok((replicas[0].statuses()?.last() == Some(&200) && write(&replicas[0].caller).await?.0 == 201).then_some(()))
     })
     .await?;
+    cluster.status("denied", |status| status.suspects.is_empty()).await?;
     steal(&replicas[0]).await?;
     cluster.status("denied", |status| status.decision == Decision::Block).await?;
     Ok(replicas)
@@ -151,6 +161,22 @@ async fn revoke(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
+/// With the manual's two commands.
+async fn back_up_and_restore(cluster: &Cluster) -> Result<()> {
+    let copy = cluster.path("nhiguard.backup");
+    cluster.cli(&format!("backup {}", copy.display())).await?;
+    let mut restore =
+        cluster.as_admin(tool("kubectl"), "-n nhiguard exec -i nhiguard-operator-0 -- /nhiguard restore -");
+    let output = restore.stdin(std::fs::File::open(copy)?).output()?;
+    anyhow::ensure!(output.status.success(), "{output:?}");
+    until("the restored store", async || {
+        let log = cluster.kubectl("-n nhiguard logs nhiguard-operator-0").await?;
+        anyhow::ensure!(log.contains("restoring a copy") && log.contains("ready:"), "{log}");
+        Ok(Some(()))
+    })
+    .await
+}
+
 async fn survive(cluster: &Cluster, denied: &[Replica]) -> Result<()> {
     let (blocked, bystander) = (&denied[0].caller, &denied[1]);
     let before = (bystander.statuses()?.len(), cluster.status("denied", |_| true).await?);
@@ -164,18 +190,19 @@ async fn survive(cluster: &Cluster, denied: &[Replica]) -> Result<()> {
     assert_ne!(certificate().await?, first);
 
     release(cluster, "upgrade", &ENFORCING.replace("Revoke}", "Revoke, clusterName: renamed}")).await?;
-    let after = cluster
-        .status("denied", |status| status.activity != before.1.activity || status.suspects == before.1.suspects)
-        .await?;
+    // A new operator has applied this, with all that it took from the store.
+    cluster.kubectl(r#"-n shop patch nhi denied --type merge -p {"spec":{"owners":["shop"]}}"#).await?;
+    let after = cluster.status("denied", |status| !status.settings.owners.is_empty()).await?;
     assert_eq!(
         after.activity.map(|activity| activity.first_seen),
         before.1.activity.map(|activity| activity.first_seen)
     );
     assert_eq!(after.suspects[0].finding, before.1.suspects[0].finding);
 
+    back_up_and_restore(cluster).await?;
     cluster.kubectl("-n nhiguard scale statefulset/nhiguard-operator --replicas 0").await?;
     cluster.kubectl("-n nhiguard wait pod/nhiguard-operator-0 --for delete").await?;
-    assert_eq!(attempts(blocked).await?, [false; 4]);
+    until("every refusal", async || Ok((attempts(blocked).await? == [false; 4]).then_some(()))).await?;
 
     cluster.kubectl("-n nhiguard delete daemonset/nhiguard-sidecar --cascade=foreground").await?;
     assert_eq!((bystander.caller.work().await?, write(&bystander.caller).await?.0), (200, 201));

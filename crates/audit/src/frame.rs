@@ -11,7 +11,7 @@ use crate::split::{Scan, Scanner, Splitter, Step};
 pub const MAX_RECORD: usize = 16 << 20;
 const KEPT_HEAD: usize = 64 << 10;
 const KEPT_TAIL: usize = 16 << 10;
-const CHUNK: usize = 512 << 10;
+const CHUNK: usize = 256 << 10;
 
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {

@@ -17,11 +17,12 @@ pub(crate) struct Text<'a>(pub Cow<'a, str>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
-        Ok(Self(Option::<Borrowed<'a>>::deserialize(deserializer)?.map(|text| text.0).unwrap_or_default()))
+        Ok(Self(Option::<Key<'a>>::deserialize(deserializer)?.map(|text| text.0).unwrap_or_default()))
     }
 }
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl std::ops::Deref for Text<'_> {
     type Target = str;
@@ -142,7 +143,8 @@ pub(crate) struct Record<'a> {
     pub code: u16,
     pub body: Option<&'a RawValue>,
     pub received: Text<'a>,
-    pub staged: Text<'a>,
+    /// Read only if there is no other time.
+    pub staged: Option<&'a RawValue>,
     pub annotations: Option<Annotations<'a>>,
     /// It is a list of records rather than one.
     pub is_list: bool,
@@ -166,7 +168,7 @@ impl<'de> Visitor<'de> for &mut Record<'de> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<Text<'de>>()? {
+        while let Some(Key(key)) = map.next_key()? {
             match &*key {
                 "auditID" => self.audit_id = map.next_value()?,
                 "stage" => self.stage = map.next_value()?,
@@ -182,9 +184,8 @@ impl<'de> Visitor<'de> for &mut Record<'de> {
                 }
                 "requestObject" => self.body = map.next_value()?,
                 "requestReceivedTimestamp" => self.received = map.next_value()?,
-                "stageTimestamp" | "timestamp" if self.staged.is_empty() => {
-                    self.staged = serde_json::from_str(map.next_value::<&RawValue>()?.get()).unwrap_or_default();
-                }
+                "stageTimestamp" => self.staged = map.next_value()?,
+                "timestamp" if self.staged.is_none() => self.staged = map.next_value()?,
                 "annotations" => self.annotations = map.next_value()?,
                 // What an audit webhook gets is found without reading it twice.
                 "items" => {
@@ -208,7 +209,7 @@ impl Record<'_> {
     }
 
     pub fn time(&self) -> Option<Time> {
-        parse_time(&self.received).or_else(|| parse_time(&self.staged))
+        parse_time(&self.received).or_else(|| parse_time(self.staged?.get().trim_matches('"')))
     }
 
     /// Adds the record's event to `batch`, unless a later record of the same request will say more.

@@ -173,6 +173,11 @@ pub fn user_of(metadata: &ObjectMeta) -> String {
     names::username(metadata.namespace.as_deref().unwrap_or("default"), metadata.name.as_deref().unwrap_or_default())
 }
 
+/// The name of the account whose legacy token a Secret holds.
+pub fn account_of_token(secret: &ObjectMeta) -> Option<&String> {
+    secret.annotations.as_ref()?.get("kubernetes.io/service-account.name")
+}
+
 pub fn account(metadata: &ObjectMeta) -> Fact {
     let ours = metadata.annotations.iter().flatten().filter(|(key, _)| key.starts_with("nhiguard.io/"));
     let annotations = ours.map(|(key, value)| (key.clone(), value.clone())).collect();

@@ -32,6 +32,16 @@ pub(crate) fn is_newest_first(batch: &Batch) -> bool {
     count(std::cmp::Ordering::Greater) > 2 * count(std::cmp::Ordering::Less)
 }
 
+fn help_until(receiver: &mpsc::Receiver<Decoded>) -> Option<Decoded> {
+    loop {
+        if let Ok(decoded) = receiver.try_recv() {
+            return Some(decoded);
+        } else if rayon::yield_now() != Some(rayon::Yield::Executed) {
+            return receiver.recv().ok();
+        }
+    }
+}
+
 impl Ordered {
     pub fn new(framer: Framer<Input>, tally: &mut Tally) -> Self {
         let mut this = Self { framer, ahead: VecDeque::new(), batches: VecDeque::new(), next: 0, previous: None };
@@ -56,7 +66,7 @@ impl Ordered {
                 rayon::spawn_fifo(move || _ = sender.send(chunk.decode()));
                 self.ahead.push_back(receiver);
             }
-            let Some(decoded) = self.ahead.pop_front().and_then(|receiver| receiver.recv().ok()) else { return false };
+            let Some(decoded) = self.ahead.pop_front().and_then(|receiver| help_until(&receiver)) else { return false };
             tally.add(decoded.tally);
             if !decoded.batch.is_empty() {
                 self.batches.push_back(decoded.batch);

@@ -43,6 +43,9 @@ struct Status {
     host_ips: Option<Vec<core::HostIP>>,
     #[serde(rename = "containerStatuses")]
     containers: Option<Vec<ContainerStatus>>,
+    /// Sidecar containers are among these, and end after the others.
+    #[serde(rename = "initContainerStatuses")]
+    init_containers: Option<Vec<ContainerStatus>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -90,7 +93,7 @@ impl SlimPod {
         let (Self { metadata, spec, status }, time) =
             (self, |time: Option<&meta::Time>| time.map(|time| Time::from(time.0)));
         let mut fact = PodFact {
-            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            key: hash::key(0, metadata.uid.as_deref().unwrap_or_default()),
             name: metadata.name.as_deref().unwrap_or_default().into(),
             user: runs_as(metadata, spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()))
                 .as_str()
@@ -108,7 +111,7 @@ impl SlimPod {
             addresses(status.host_ip.iter().chain(status.host_ips.iter().flatten().map(|entry| &entry.ip))).collect();
         // A pod on a lost node is Failed while its containers may still run, so their own reports decide.
         if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
-            let containers = status.containers.iter().flatten();
+            let containers = status.containers.iter().chain(&status.init_containers).flatten();
             let ends =
                 containers.map(|container| time(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()));
             fact.finished = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
@@ -141,5 +144,22 @@ impl Metadata for SlimPod {
 
     fn metadata_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_has_finished_when_its_sidecar_container_has() {
+        let ended = |at: &str| json!([{"state": {"terminated": {"exitCode": 0, "finishedAt": at}}}]);
+        let (main, sidecar) = ("2027-01-02T10:00:00Z", "2027-01-02T10:05:00Z");
+        let status =
+            json!({"phase": "Succeeded", "containerStatuses": ended(main), "initContainerStatuses": ended(sidecar)});
+        let pod: SlimPod = serde_json::from_value(json!({"status": status})).unwrap();
+        assert_eq!(pod.fact().finished, crate::native::parse_time(sidecar));
     }
 }

@@ -63,6 +63,8 @@ pub struct Coverage {
     pub credential_ids: u64,
     pub addresses: u64,
     pub bodies: u64,
+    /// What cannot be known, since Secrets or ConfigMaps were created and their bodies not logged.
+    pub hidden: Signals,
     /// Events from CloudTrail or GitHub.
     pub others: u64,
 }
@@ -76,6 +78,13 @@ impl Coverage {
             self.credential_ids += u64::from(!event.credential_id.is_empty() || !event.pod_uid.is_empty());
             self.addresses += u64::from(event.address.is_some());
             self.bodies += u64::from(event.signals.contains(Signals::BODY));
+            if event.verb == "create" && event.succeeded() && !event.signals.contains(Signals::BODY) {
+                self.hidden |= match event.resource {
+                    "secrets" => Signals::TOKEN_SECRET,
+                    "configmaps" => Signals::CREDENTIAL_DATA,
+                    _ => Signals::empty(),
+                };
+            }
         }
     }
 
@@ -85,6 +94,7 @@ impl Coverage {
         self.credential_ids += other.credential_ids;
         self.addresses += other.addresses;
         self.bodies += other.bodies;
+        self.hidden |= other.hidden;
         self.others += other.others;
     }
 
@@ -92,7 +102,7 @@ impl Coverage {
     pub fn blind_rules(&self) -> Vec<&'static str> {
         Rule::built_in()
             .iter()
-            .filter(|rule| self.bodies == 0 && rule.needs_bodies())
+            .filter(|rule| rule.needs(if self.bodies == 0 { Signals::FROM_BODY } else { self.hidden }))
             .map(|rule| rule.id.as_str())
             .collect()
     }

@@ -8,7 +8,7 @@ use nhiguard_audit::input;
 use nhiguard_proto::BackupRequest;
 use tempfile::NamedTempFile;
 
-use crate::cluster::Installation;
+use crate::cluster::Operator;
 use crate::output;
 use crate::services::Data;
 
@@ -17,7 +17,7 @@ pub struct BackupArgs {
     /// Where to write the copy. A file that is there is replaced only by a whole one
     file: PathBuf,
     #[command(flatten)]
-    installation: Installation,
+    operator: Operator,
 }
 
 #[derive(clap::Args)]
@@ -31,14 +31,13 @@ pub struct RestoreArgs {
     store: Data,
 }
 
-pub async fn back_up(BackupArgs { file, installation }: &BackupArgs) -> anyhow::Result<()> {
+pub async fn back_up(BackupArgs { file, operator }: &BackupArgs) -> anyhow::Result<()> {
     let context = || format!("cannot write {}", file.display());
     // The copy takes its place by a rename, which must not happen to a device or a pipe.
     let is_special = file == Path::new("-") || file.symlink_metadata().is_ok_and(|it| !it.is_file());
     anyhow::ensure!(!is_special, "{}: name a regular file", context());
     let mut copy = NamedTempFile::new_in(file.parent().unwrap_or(file)).with_context(context)?;
-    let client = installation.connection.client().await?;
-    let mut pieces = installation.query(&client).await?.backup(BackupRequest {}).await?.into_inner();
+    let mut pieces = operator.query().await?.backup(BackupRequest {}).await?.into_inner();
     while let Some(piece) = pieces.message().await.context("the backup broke off")? {
         copy.write_all(&piece.bytes).with_context(context)?;
     }

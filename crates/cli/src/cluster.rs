@@ -29,6 +29,13 @@ pub struct Installation {
     /// The namespace that nhiguard is installed in
     #[arg(long, value_name = "NAME", env = "NHIGUARD_NAMESPACE", default_value = "nhiguard")]
     pub nhiguard_namespace: String,
+}
+
+/// The way to the operator's `Query` service.
+#[derive(Clone, clap::Args)]
+pub struct Operator {
+    #[command(flatten)]
+    pub installation: Installation,
     /// The operator's Query service, if you forward its port yourself
     #[arg(long, value_name = "HOST:PORT", env = "NHIGUARD_QUERY")]
     query: Option<String>,
@@ -40,21 +47,21 @@ impl Connection {
     }
 }
 
-impl Installation {
-    /// The operator's `Query` service, through a port-forward that needs no local port.
-    pub async fn query(&self, client: &kube::Client) -> anyhow::Result<QueryClient<Channel>> {
+impl Operator {
+    /// By default through a port-forward that needs no local port.
+    pub async fn query(&self) -> anyhow::Result<QueryClient<Channel>> {
         if let Some(address) = &self.query {
             return QueryClient::connect(format!("http://{address}"))
                 .await
                 .with_context(|| format!("cannot reach {address}"));
         }
-        let (namespace, pod) = (&self.nhiguard_namespace, format!("{OPERATOR_SERVICE}-0"));
+        let (namespace, pod) = (&self.installation.nhiguard_namespace, format!("{OPERATOR_SERVICE}-0"));
         let context = || {
             format!(
                 "cannot port-forward to the operator, pod {namespace}/{pod}. Is it running there, and may you? To work on log files, pass --log"
             )
         };
-        let mut forwarder = Api::<Pod>::namespaced(client.clone(), namespace)
+        let mut forwarder = Api::<Pod>::namespaced(self.installation.connection.client().await?, namespace)
             .portforward(&pod, &[QUERY_PORT])
             .await
             .with_context(context)?;
@@ -66,7 +73,9 @@ impl Installation {
             Channel::from_static("http://operator").connect_with_connector(connect).await.with_context(context)?,
         ))
     }
+}
 
+impl Installation {
     /// The ConfigMaps of nhiguard's namespace, once it is certain that nhiguard is there.
     pub async fn config_maps(&self) -> anyhow::Result<Api<ConfigMap>> {
         let namespace = &self.nhiguard_namespace;

@@ -113,7 +113,11 @@ pub fn resolve(profile: &NHIProfile, text: &str, to_block: bool) -> anyhow::Resu
         suspects().find(|s| means([Some(&s.credential), s.pod.as_ref(), s.credential_id.as_ref(), Some(&s.finding)]));
     let is_verdict = profile.status.iter().flat_map(|status| &status.verdicts).any(|verdict| verdict.finding == text);
     // A credential need not be suspect yet to be blocked.
-    let is_credential = ["pod:", "secret:", "JTI=", "X509SHA256="].iter().any(|prefix| text.starts_with(prefix));
+    let is_credential = match text.split_once([':', '=']) {
+        Some(("pod", uid)) => uid.len() == 36 && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-'),
+        Some(("secret" | "JTI" | "X509SHA256", name)) => !name.is_empty(),
+        _ => false,
+    };
     if described.is_none() && if to_block { is_credential } else { is_verdict } {
         return Ok(text.to_owned());
     }
@@ -123,7 +127,8 @@ pub fn resolve(profile: &NHIProfile, text: &str, to_block: bool) -> anyhow::Resu
         || {
             let known: Vec<_> = suspects().map(|suspect| printable(&suspect.credential, 100)).collect();
             format!(
-                "{text:?} is not a suspect of this account, which has: {}",
+                "{text:?} is not {}a suspect of this account, which has: {}",
+                if to_block { "pod:UID, secret:NAME, JTI=ID or " } else { "" },
                 if known.is_empty() { "none".to_owned() } else { known.join(", ") }
             )
         },

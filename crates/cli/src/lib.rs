@@ -3,6 +3,7 @@
 mod api_server;
 mod backup;
 mod cluster;
+mod config;
 mod control;
 mod doctor;
 mod fingerprint;

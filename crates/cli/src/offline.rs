@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 use nhiguard_audit::objects::Objects;
-use nhiguard_audit::{Coverage, FileReport, Logs, Tally, input};
-use nhiguard_engine::config::Indicators;
+use nhiguard_audit::{Coverage, FileReport, Logs, Tally};
 use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::{Config, Engine, Finding, Time};
-use nhiguard_investigate::{Cluster, Happening, Pseudonyms, Recorder, Snapshot, Wanted};
+use nhiguard_investigate::{Cluster, Happening, Recorder, Snapshot, Wanted};
+
+use crate::config::scoring_config;
 
 pub const DUMP_COMMAND: &str =
     "kubectl get sa,pods,nodes,roles,rolebindings,clusterroles,clusterrolebindings -A -o json";
@@ -39,44 +40,13 @@ pub struct Replay {
     pub period: (Time, Time),
 }
 
-pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
-    let Some(path) = path else { return Ok(Config::default()) };
-    let context = || format!("cannot use the configuration in {}", path.display());
-    Config::from_yaml(&input::read_to_string(path).with_context(context)?).with_context(context)
-}
-
-/// The configuration with the files that it names, for whoever scores events.
-pub fn scoring_config(path: Option<&Path>) -> anyhow::Result<(Config, Pseudonyms)> {
-    let mut config = read_config(path)?;
-    let files = std::mem::take(&mut config.indicators.files);
-    add_indicators(&mut config.indicators, &files)?;
-    let Some(file) = &config.history.pseudonym_key_file else { return Ok((config, Pseudonyms::default())) };
-    let key = input::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    anyhow::ensure!(key.trim().len() >= 16, "the key in {} must have at least 16 characters", file.display());
-    Ok((config, Pseudonyms::new(&key)))
-}
-
-pub fn add_indicators(indicators: &mut Indicators, files: &[PathBuf]) -> anyhow::Result<()> {
-    for file in files {
-        let unusable = nhiguard_investigate::indicators::add(indicators, file, nhiguard_runtime::now())?;
-        if unusable > 0 {
-            eprintln!(
-                "note: {}: left out {} that an audit log cannot match",
-                file.display(),
-                count(unusable as u64, "indicator")
-            );
-        }
-    }
-    Ok(())
-}
-
 impl Inputs {
     pub fn config(&self) -> anyhow::Result<Config> {
         Ok(scoring_config(self.config.as_deref())?.0)
     }
 
-    pub fn has_objects(&self) -> bool {
-        !self.objects.is_empty()
+    pub fn are_given(&self) -> bool {
+        self.config.is_some() || !self.objects.is_empty()
     }
 }
 
@@ -101,6 +71,8 @@ impl Replay {
 
 /// With `record`, each identity's activity is kept too.
 pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Result<Replay> {
+    // This thread scores, and decodes whenever it would wait. One more thread than cores would only take turns.
+    rayon::ThreadPoolBuilder::new().use_current_thread().build_global()?;
     let (config, pseudonyms) = scoring_config(inputs.config.as_deref())?;
     let (cluster_name, mut engine, mut recorder) =
         (config.cluster_name.clone(), Engine::new(Arc::new(config)), Recorder::default());

@@ -52,11 +52,6 @@ pub fn columns<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [St
     if rows.len() > 1 { rows.iter().map(line).collect::<String>() + "\n" } else { String::new() }
 }
 
-/// An enum's name, as JSON spells it.
-pub fn word(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
-}
-
 /// Text from a log, as one word of a command that a person may paste.
 pub fn argument(text: &str) -> String {
     let plain = !text.starts_with('-') && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));

@@ -28,16 +28,17 @@ pub struct Args {
     target: Target,
 }
 
-pub async fn run(args: &Args) -> anyhow::Result<()> {
-    end_tokens(args).await?;
-    // The mark carries the reason into the profile and the history.
+/// The mark carries the reason into the history. It comes first, since a profile may go with its account.
+async fn save_reason(args: &Args) -> anyhow::Result<()> {
     if args.target.reason.is_some() && !args.dry_run {
-        control::add_override(&args.target, OverrideAction::MarkConfirmed).await.context("the reason was not saved")?;
+        control::add_override(&args.target, OverrideAction::MarkConfirmed)
+            .await
+            .context("cannot save the reason, so nothing was changed")?;
     }
     Ok(())
 }
 
-async fn end_tokens(args: &Args) -> anyhow::Result<()> {
+pub async fn run(args: &Args) -> anyhow::Result<()> {
     let (client, account) = (args.target.connection.client().await?, &args.target.account);
     let profile = Api::<NHIProfile>::namespaced(client.clone(), &account.namespace).get_opt(&account.name).await?;
     let profile = profile.with_context(|| format!("there is no NHIProfile {account}"))?;
@@ -58,6 +59,7 @@ async fn end_tokens(args: &Args) -> anyhow::Result<()> {
     {
         return recreate(&client, account, args).await;
     }
+    save_reason(args).await?;
     for suspect in suspects {
         let done = nhiguard_sidecar::revoke(
             &client,
@@ -77,8 +79,8 @@ async fn recreate(client: &kube::Client, account: &Account, args: &Args) -> anyh
         Api::<Pod>::namespaced(client.clone(), &account.namespace),
     );
     let old = accounts.get(&account.name).await?;
-    let running =
-        pods.list(&ListParams::default().fields(&format!("spec.serviceAccountName={}", account.name))).await?.items;
+    let selector = format!("spec.serviceAccountName={},status.phase!=Succeeded,status.phase!=Failed", account.name);
+    let running = pods.list(&ListParams::default().fields(&selector)).await?.items;
     let (replaced, bare): (Vec<_>, Vec<_>) =
         running.iter().partition(|pod| pod.owner_references().iter().any(|owner| owner.controller == Some(true)));
     let plan = format!(
@@ -113,6 +115,7 @@ async fn recreate(client: &kube::Client, account: &Account, args: &Args) -> anyh
         Err(error) if refusal(&error) != Some(409) => return Err(error).context("nothing was changed"),
         _ => {}
     }
+    save_reason(args).await?;
     accounts
         .delete(&account.name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version: None }))
         .await?;

@@ -10,7 +10,7 @@ use nhiguard_runtime::telemetry::Telemetry;
 use nhiguard_sidecar::source::{self, Source, Spool};
 
 use crate::cluster::Connection;
-use crate::offline::{read_config, scoring_config};
+use crate::config::{read_config, scoring_config};
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -81,7 +81,7 @@ pub struct SidecarArgs {
     #[arg(long, value_name = "DIR")]
     spool: Option<PathBuf>,
     /// The spool's size. Events beyond it are dropped and counted
-    #[arg(long, value_name = "MIB", default_value_t = 512)]
+    #[arg(long, value_name = "MIB", default_value_t = 512, requires = "spool")]
     spool_mib: u64,
     /// The operator's Score service. The default is the address of its Service
     #[arg(long, value_name = "HOST:PORT")]

@@ -26,13 +26,13 @@ pub struct Args {
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// The fleet's number of accounts
-    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u32).range(10..=100_000))]
+    #[arg(long, default_value_t = 500, requires = "scenarios", value_parser = clap::value_parser!(u32).range(10..=100_000))]
     accounts: u32,
     /// How long the fleet runs
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", requires = "scenarios", value_parser = humantime::parse_duration)]
     length: Duration,
     /// The mean time between the calls of one of the fleet's applications
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", requires = "scenarios", value_parser = humantime::parse_duration)]
     pace: Duration,
 }
 

@@ -178,10 +178,8 @@ fn the_page_draws_the_fleet_and_keeps_markup_as_text() {
 
 #[test]
 fn the_recorded_delegation_is_one_chain() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/dev");
-    let Ok(labels) = fs::read_to_string(corpus.join("labels.json")) else {
-        return eprintln!("skipped: the labelled corpus is not at {}", corpus.display());
-    };
+    let Some(corpus) = nhiguard_sim::sample("corpus/dev") else { return };
+    let labels = fs::read_to_string(corpus.join("labels.json")).unwrap();
     let labels: Value = serde_json::from_str(&labels).unwrap();
     let is_chain = |episode: &&Value| episode["kind"].as_str().unwrap().contains("delegation");
     let chain = labels["episodes"].as_array().unwrap().iter().find(is_chain).unwrap()["identities"].as_array().unwrap();

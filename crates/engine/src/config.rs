@@ -239,10 +239,19 @@ impl Config {
         }
         for (index, receiver) in self.notifications.iter().enumerate() {
             let repeated = self.notifications[..index].iter().any(|other| other.name == receiver.name);
+            let Receiver { url, url_file, topic, properties_file, .. } = receiver;
+            let given = [url.is_some(), url_file.is_some(), topic.is_some(), properties_file.is_some()];
             let addressed = match receiver.kind {
-                ReceiverKind::Kafka => receiver.topic.is_some() && receiver.properties_file.is_some(),
-                _ => receiver.url.is_some() != receiver.url_file.is_some(),
+                ReceiverKind::Kafka => given == [false, false, true, true],
+                _ => matches!(given, [true, false, false, false] | [false, true, false, false]),
             };
+            let is_posted = !matches!(receiver.kind, ReceiverKind::Kafka | ReceiverKind::Otlp);
+            if receiver.signing_key_file.is_some() && !is_posted {
+                return invalid(
+                    &format!("notifications[{index}].signingKeyFile"),
+                    "only what is sent by POST is signed",
+                );
+            }
             if !names::is_name(&receiver.name) || repeated || !addressed {
                 return invalid(
                     &format!("notifications[{index}]"),

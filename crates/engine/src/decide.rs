@@ -129,13 +129,16 @@ impl Identity {
             .get_mut(&held_key)
             .filter(|_| charge.decision == Decision::Block)
             .and_then(|token| token.charge.take());
-        // The same BLOCK, made again after a crash, is enforced as it was the first time.
-        if let Some(held) = held.filter(|held| held.since == charge.since) {
-            (charge.action, charge.withheld) = (held.action, held.withheld);
-        }
         let token = &mut self.tokens[index];
         let identity = hash::key(hash::key(moment.time.0 as u64, moment.user), token.credential.as_bytes());
         charge.finding = format!("{:016x}", hash::key(identity, [charge.decision as u8]));
+        // A BLOCK that is made again from a replayed log stays the one that it was.
+        if let Some(held) = held.filter(|held| held.since == charge.since || moment.past.is_some()) {
+            (charge.action, charge.withheld) = (held.action, held.withheld);
+            if held.since != charge.since {
+                (charge.since, charge.finding) = (held.since, held.finding);
+            }
+        }
         charge.credential_id = Some(moment.credential_id.to_owned()).filter(|id| !id.is_empty());
         let blocked = charge.decision == Decision::Block;
         if blocked && !token.pod_name.is_empty() {
@@ -143,7 +146,7 @@ impl Identity {
         }
         let finding = Finding {
             id: charge.finding.clone(),
-            time: moment.time,
+            time: charge.since,
             decision: charge.decision,
             kind: charge.kind,
             identities: vec![moment.user.to_owned()],

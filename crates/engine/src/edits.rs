@@ -1,17 +1,32 @@
 //! What an edit to a profile does to the blocks and evidence that are already there.
 
 use nhiguard_models::head::Head;
+use serde::{Deserialize, Serialize};
 
 use crate::credential::Credential;
 use crate::decide::Moment;
 use crate::finding::{Finding, Kind, Withheld};
 use crate::identity::Identity;
 use crate::settings::Settings;
-use crate::spec::{Override, OverrideAction};
+use crate::spec::{MAX_OVERRIDES, Override, OverrideAction};
 use crate::time::Time;
 use crate::token::Standing;
 use crate::trust::Decision;
 use crate::{hash, text};
+
+/// An unblock or a benign mark.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Lift {
+    benign: bool,
+    credential: Option<String>,
+    at: Time,
+}
+
+impl Lift {
+    fn covers(&self, credential: &str) -> bool {
+        self.credential.as_deref().is_none_or(|own| own == credential)
+    }
+}
 
 impl Identity {
     pub(crate) fn apply_settings(&mut self, settings: Settings, moment: Moment<'_>, findings: &mut Vec<Finding>) {
@@ -54,9 +69,14 @@ impl Identity {
         &mut self,
         overrides: &[Override],
         moment: Moment<'_>,
+        horizon: Time,
         feedback: &mut Head,
         findings: &mut Vec<Finding>,
     ) {
+        // They may only be unreadable for now, and must not apply again when they are back.
+        if overrides.is_empty() {
+            return;
+        }
         let key = |entry: &Override| {
             let time = Time::from(entry.at).0 as u64;
             hash::key(time.wrapping_add(entry.action as u64), entry.credential.as_deref().unwrap_or_default())
@@ -78,18 +98,36 @@ impl Identity {
                 OverrideAction::Block => {
                     let credential = entry.credential.as_deref().map_or(Credential::Account, Credential::parse);
                     let (index, _) = self.token(credential, "", moment.time);
+                    // It is the account as it is now that the person means.
+                    self.tokens[index].ended.take_if(|_| credential == Credential::Account);
                     let reason = text::printable(entry.reason.as_deref().unwrap_or(Kind::BlockedByPerson.title()), 512);
                     let withheld = self.settings.protected.then_some(Withheld::ProtectedAccount);
                     findings.push(self.impose(index, Kind::BlockedByPerson, reason, withheld, moment));
                 }
-                OverrideAction::Unblock | OverrideAction::MarkBenign => self.lift(entry, moment.time),
+                OverrideAction::Unblock | OverrideAction::MarkBenign => {
+                    let benign = entry.action == OverrideAction::MarkBenign;
+                    let lift = Lift { benign, credential: entry.credential.clone(), at: moment.time };
+                    let ahead =
+                        (self.record.last..horizon).contains(&lift.at) && self.lifts_ahead.len() < MAX_OVERRIDES;
+                    // What is to be learned as benign must first be evidence again.
+                    self.lift(&lift, if ahead && benign { self.record.last } else { lift.at });
+                    self.lifts_ahead.extend(ahead.then_some(lift));
+                }
                 OverrideAction::MarkConfirmed => self.confirm(entry),
             }
         }
     }
 
-    fn lift(&mut self, entry: &Override, at: Time) {
-        let benign = entry.action == OverrideAction::MarkBenign;
+    /// A replayed log may only now have shown the calls that a person had seen, and excused.
+    pub(crate) fn repeat_lifts(&mut self, time: Time) {
+        while let Some(index) = self.lifts_ahead.iter().position(|lift| lift.at < time) {
+            let lift = self.lifts_ahead.remove(index);
+            self.lift(&lift, lift.at);
+        }
+    }
+
+    fn lift(&mut self, entry: &Lift, forgiven_until: Time) {
+        let Lift { benign, at, .. } = *entry;
         if entry.credential.is_none() {
             self.flooded = None;
             self.layers.integrity.clear();
@@ -105,7 +143,7 @@ impl Identity {
             if token.charge.take().is_some() && token.ended.is_none() || benign {
                 self.record.blocked_workload = None;
             }
-            (token.forgiven, token.inherits_suspicion) = (token.forgiven.max(at), false);
+            (token.forgiven, token.inherits_suspicion) = (token.forgiven.max(forgiven_until), false);
             for caller in &mut token.callers {
                 caller.unweighed = 0;
                 let Some(evidence) = &mut caller.evidence else { continue };

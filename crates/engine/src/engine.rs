@@ -10,7 +10,7 @@ use crate::credential::Credential;
 use crate::decide::Moment;
 use crate::facts::{AccountFact, Fact, Facts, PodFact};
 use crate::finding::{Finding, Withheld};
-use crate::hash::Map;
+use crate::hash::{self, Map};
 use crate::identity::Identity;
 use crate::layers::{Fit, Models};
 use crate::rules::Rules;
@@ -37,6 +37,7 @@ pub struct Engine {
     pub(crate) findings: Vec<Finding>,
     pub(crate) unscored: u64,
     pub(crate) unreported: u64,
+    pub(crate) unreported_users: Map<CompactString, ()>,
     /// The fits that have come due, if the caller wants to run them ahead of need.
     pub(crate) fits: Option<Vec<(String, Fit)>>,
     pub(crate) consult_always: bool,
@@ -56,6 +57,7 @@ impl Engine {
             findings: Vec::new(),
             unscored: 0,
             unreported: 0,
+            unreported_users: Map::default(),
             fits: None,
             consult_always: false,
         }
@@ -122,7 +124,7 @@ impl Engine {
     }
 
     pub fn forget_pod(&mut self, uid: &str) {
-        self.facts.remove_pod(uid);
+        self.facts.remove_pod(hash::key(0, uid));
     }
 
     pub fn knows_pod(&self, uid: &str) -> bool {
@@ -173,6 +175,7 @@ impl Engine {
             self.identities[slot].apply_overrides(
                 overrides,
                 moment,
+                self.horizon,
                 &mut self.surroundings.feedback,
                 &mut self.findings,
             );
@@ -265,6 +268,11 @@ impl Engine {
     /// Findings that were left out because their identity made too many at once. Their blocks hold all the same.
     pub fn unreported(&self) -> u64 {
         self.unreported
+    }
+
+    /// The identities of those since the last call.
+    pub fn take_unreported(&mut self) -> impl Iterator<Item = String> {
+        self.unreported_users.drain(..).map(|(user, ())| user.into())
     }
 
     /// The state to store that belongs to no one identity.

@@ -20,7 +20,8 @@ pub enum Fact {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodFact {
-    pub uid: CompactString,
+    /// The [`key`](hash::key) of its UID.
+    pub key: u64,
     pub name: CompactString,
     /// The username of its service account.
     pub user: CompactString,
@@ -68,16 +69,15 @@ pub(crate) struct Facts {
 
 impl Facts {
     pub fn add_pod(&mut self, pod: PodFact) {
-        let key = hash::key(0, pod.uid.as_bytes());
-        self.remove_pod(&pod.uid);
+        let key = pod.key;
+        self.remove_pod(key);
         for &address in pod.addresses.iter().filter(|_| !pod.host_network) {
             self.pods_at.entry(address).or_default().push(key);
         }
         self.pods.insert(key, pod);
     }
 
-    pub fn remove_pod(&mut self, uid: &str) {
-        let key = hash::key(0, uid);
+    pub fn remove_pod(&mut self, key: u64) {
         for address in self.pods.swap_remove(&key).into_iter().flat_map(|pod| pod.addresses) {
             if let Some(holders) = self.pods_at.get_mut(&address) {
                 holders.retain(|holder| *holder != key);

@@ -95,7 +95,7 @@ impl Kind {
 
     /// The name in JSON and status.
     pub fn code(self) -> String {
-        serde_json::to_value(self).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+        crate::text::word(self)
     }
 
     /// The layer that raises it.
@@ -136,7 +136,7 @@ impl Withheld {
             Self::ProtectedAccount => "the account is protected: nhiguard never denies or revokes it",
             Self::RestsOnAnnotation => "the expiry comes from a ServiceAccount annotation, which tenants can edit",
             Self::BaselineTooYoung => "the BLOCK rests on novelty and the baseline is younger than learningPeriod",
-            Self::OldLog => "the deciding request was read from an old log",
+            Self::OldLog => "it was decided by an old request, a restored store or an edit of the settings",
             Self::WholeAccount => "acting would stop the account's rightful callers too, and optIn lacks WholeAccount",
             Self::ResponseRaisedLater => "response was raised after this BLOCK",
             Self::OddsTooLow => "the odds of compromise are below falseRevocationCost",

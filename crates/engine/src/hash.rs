@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A map that keeps insertion order, so that results never depend on a hasher's seed.
-pub(crate) type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+pub type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
 /// Halves a map that has reached `limit`. Whoever filled it loses first, so that a flood does not push out the others.
 pub(crate) fn make_room<K, V>(map: &mut Map<K, V>, limit: usize, owner: impl Fn(&V) -> u64) {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::baseline::Baseline;
 use crate::config::Config;
 use crate::credential::Credential;
+use crate::edits::Lift;
 use crate::event::Event;
 use crate::facts::Facts;
 use crate::finding::Kind;
@@ -47,6 +48,8 @@ pub struct Identity {
     pub(crate) muted: Vec<Kind>,
     /// The keys of the overrides that have been applied.
     pub(crate) applied: Vec<u64>,
+    /// Lifts from before the store was made or restored, which the replayed log has yet to reach.
+    pub(crate) lifts_ahead: Vec<Lift>,
     /// Since when more credentials are blocked than can be listed.
     pub(crate) flooded: Option<Time>,
     #[serde(skip)]
@@ -162,6 +165,7 @@ impl Identity {
             verdicts,
             muted,
             applied: Vec::new(),
+            lifts_ahead: Vec::new(),
             flooded: None,
             settings,
             changed: false,
@@ -171,6 +175,12 @@ impl Identity {
     /// Notices that the account was deleted and made again, which ends every earlier token.
     pub(crate) fn meet_account(&mut self, event: &Event<'_>) {
         if self.record.uid != event.user_uid && !event.user_uid.is_empty() && event.time >= self.record.last {
+            // For a moment, an API server's cache goes on accepting the tokens of the account before.
+            let credential = Credential::of(event);
+            let has_ended = self.tokens.get(&credential.key()).is_some_and(|token| token.ended.is_some());
+            if has_ended && matches!(credential, Credential::Pod(_) | Credential::Id(_)) {
+                return;
+            }
             if !self.record.uid.is_empty() && names::service_account(event.user).is_some() {
                 self.end_tokens(event.time);
                 // These two names pass to the new account's tokens.

@@ -10,8 +10,10 @@ use crate::finding::Withheld;
 use crate::identity::Class;
 use crate::layers::{Aftermath, Layer, Ratios, Sight};
 use crate::operation::Operation;
+use crate::spec::Response;
 use crate::surroundings::Minted;
 use crate::time::{HOUR, MINUTE, Span, Time};
+use crate::token::Token;
 use crate::trust::Decision;
 use crate::view::VALID_AFTER_END;
 use crate::{hash, names, text};
@@ -80,10 +82,12 @@ impl Engine {
         let in_question = scored.evidence > 0.0 || identity.settings.rogue;
         identity.record.anomalous += u64::from(in_question);
         for finding in renewed.into_iter().chain(in_question.then(|| identity.decide(token, moment)).flatten()) {
-            if identity.record.may_report(event.time) {
+            let may_evict = finding.pod.is_some() && finding.action == Some(Response::Revoke);
+            if may_evict || identity.record.may_report(self.surroundings.clock) {
                 self.findings.push(finding);
             } else {
                 self.unreported += 1;
+                self.unreported_users.insert(event.user.into(), ());
             }
         }
         if let Some((weight, proven)) = mints_for_new_account.then(|| identity.taint(token, caller, moment)).flatten() {
@@ -118,6 +122,7 @@ impl Engine {
                 event.verb != "watch" && watched_since.is_some_and(|since| event.time - since > SILENT_AFTER);
         }
         identity.meet_account(event);
+        identity.repeat_lifts(event.time);
         let (gap, woke) = identity.record.advance(event.time, self.surroundings.resumed);
         identity.changed = true;
 
@@ -125,7 +130,11 @@ impl Engine {
         let token = &mut identity.tokens[index];
         token.last = token.last.max(event.time);
         // It works, so it has not ended. A Secret that is made again can bring its token back.
-        let revived = token.ended.take_if(|&mut ended| event.time - ended > VALID_AFTER_END).is_some();
+        let mut revived = token.ended.take_if(|&mut ended| event.time - ended > VALID_AFTER_END).is_some();
+        if revived && token.credential() == Credential::Account {
+            // The account was made again, in a log that shows no UIDs.
+            (*token, revived) = (Token::new(Credential::Account, "", event.time), false);
+        }
         if let Some((namespace, _)) =
             names::service_account(event.user).filter(|_| (token_is_new || revived) && !event.legacy_secret.is_empty())
         {

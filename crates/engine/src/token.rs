@@ -41,7 +41,7 @@ pub(crate) struct Home {
     /// The address of each IP family.
     pub addresses: [Option<IpAddr>; 2],
     /// The address before, and when the new one was first used. Calls from the old one may still arrive late.
-    pub moved: Option<(IpAddr, Time)>,
+    pub moved: Option<Box<(IpAddr, Time)>>,
     pub calls: u64,
     pub last: Time,
     /// The log shows this pod's true address, so a call from elsewhere means something.

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::net::IpAddr;
 
 use compact_str::{CompactString, ToCompactString};
+use nhiguard_engine::hash::Map;
 use nhiguard_engine::time::{HOUR, MINUTE, SECOND, Span};
 use nhiguard_engine::{Engine, Event, Scored, Time, hash, names, target};
 use serde::{Deserialize, Serialize};
-
-type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
 const MAX_USES: usize = 2048;
 const MAX_NAMES: usize = 8;
@@ -81,9 +80,13 @@ pub struct Series {
     pub width: Span,
     /// The number of the first bucket since the epoch.
     pub start: i64,
-    /// Calls; the lowest trust in hundredths; the resource entropy in tenths of a bit.
-    pub points: VecDeque<(u32, u8, u8)>,
+    pub points: VecDeque<Point>,
 }
+
+/// Calls; the lowest trust in hundredths; the resource entropy in tenths of a bit. Packed, as there are millions.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[repr(C, packed(2))]
+pub struct Point(pub u32, pub u8, pub u8);
 
 impl Series {
     /// The same history in wider buckets.
@@ -91,7 +94,7 @@ impl Series {
         let mut wide = Self { width, start: (self.start * self.width).div_euclid(width), points: VecDeque::new() };
         for (number, &point) in (self.start..).zip(&self.points) {
             match wide.points.get_mut(((number * self.width).div_euclid(width) - wide.start) as usize) {
-                Some(merged) => *merged = (merged.0.saturating_add(point.0), merged.1.min(point.1), point.2),
+                Some(merged) => *merged = Point(merged.0.saturating_add(point.0), merged.1.min(point.1), point.2),
                 None => wide.points.push_back(point),
             }
         }
@@ -115,13 +118,13 @@ impl Series {
         let Ok(index) = usize::try_from(place(self)) else { return };
         if index >= self.points.len() {
             let ((trust, entropy), quiet) =
-                (pulse(), self.points.back().map_or((0, 100, 0), |last| (0, last.1, last.2)));
+                (pulse(), self.points.back().map_or(Point(0, 100, 0), |last| Point(0, last.1, last.2)));
             self.points.reserve_exact((index + 1).next_multiple_of(MAX_POINTS / 6) - self.points.len());
             self.points.resize(index, quiet);
-            self.points.push_back((0, trust, entropy));
+            self.points.push_back(Point(0, trust, entropy));
         }
-        let (calls, lowest, _) = &mut self.points[index];
-        (*calls, *lowest) = (calls.saturating_add(1), trust.map_or(*lowest, |trust| trust.min(*lowest)));
+        let Point(calls, lowest, entropy) = self.points[index];
+        self.points[index] = Point(calls.saturating_add(1), trust.map_or(lowest, |trust| trust.min(lowest)), entropy);
     }
 }
 
@@ -133,9 +136,13 @@ impl Activity {
             target(event)
         };
         let key = [event.verb, event.group, &resource, event.namespace].iter().fold(0, hash::key);
-        if self.uses.len() >= MAX_USES && !self.uses.contains_key(&key) {
-            self.truncated = true;
-            return;
+        if self.uses.len() >= self.uses.capacity().min(MAX_USES) && !self.uses.contains_key(&key) {
+            if self.uses.len() >= MAX_USES {
+                self.truncated = true;
+                return;
+            }
+            // Uses are large and most identities have few, so doubling would waste much.
+            self.uses.reserve_exact(1 + self.uses.len() / 4);
         }
         let used = self.uses.entry(key).or_insert_with(|| Use {
             verb: event.verb.into(),

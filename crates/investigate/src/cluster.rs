@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
-use nhiguard_audit::objects::Objects;
+use nhiguard_audit::objects::{self, Objects};
 use nhiguard_engine::facts::Fact;
 use nhiguard_engine::names;
 
@@ -53,7 +53,7 @@ impl Cluster {
             cluster.accounts.get_mut(&user).map(|holdings| holdings.images.insert(image));
         }
         for secret in objects.token_secrets {
-            let account = secret.annotations.as_ref().and_then(|notes| notes.get("kubernetes.io/service-account.name"));
+            let account = objects::account_of_token(&secret);
             let user =
                 secret.namespace.as_ref().zip(account).map(|(namespace, account)| names::username(namespace, account));
             if let Some(holdings) = user.and_then(|user| cluster.accounts.get_mut(&user)) {

@@ -57,13 +57,9 @@ fn traits(snapshot: &Snapshot, cluster: &Cluster, user: &str, account: &Account)
         .uses
         .values()
         .filter(|used| until.is_none_or(|until| used.first < until) && !used.resource.starts_with('/'));
-    let long_lived =
-        account.activity.used_legacy_token || holdings.is_some_and(|holdings| !holdings.token_secrets.is_empty());
-    let roles = cluster
-        .rbac
-        .grants(user)
-        .into_iter()
-        .filter(|grant| grant.is_personal() && grant.binding.role_ref.kind == "ClusterRole");
+    let long_lived = account.has_long_lived_token(holdings);
+    let roles =
+        cluster.rbac.personal_grants(user).into_iter().filter(|grant| grant.binding.role_ref.kind == "ClusterRole");
     (holdings.iter().flat_map(|holdings| &holdings.images).map(|image| format!("runs {image}")))
         .chain(names::service_account(user).map(|(namespace, _)| format!("is in {namespace}")))
         .chain(account.owners.iter().map(|owner| format!("is owned by {owner}")))

@@ -28,11 +28,7 @@ pub fn rows<'a>(snapshot: &'a Snapshot, cluster: &Cluster) -> Vec<Row<'a>> {
         let ours_to_keep = account.class != Class::Human && !names::is_built_in(user) && !idle_default;
         let flags = [
             ("expired", account.expires_at.is_some_and(|expiry| expiry < snapshot.now)),
-            (
-                "long-lived",
-                account.activity.used_legacy_token
-                    || holdings.is_some_and(|holdings| !holdings.token_secrets.is_empty()),
-            ),
+            ("long-lived", account.has_long_lived_token(holdings)),
             ("never-used", ours_to_keep && account.seen.is_none()),
             ("ownerless", ours_to_keep && account.owners.is_empty()),
         ];

@@ -96,14 +96,14 @@ pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster
         ]
     });
     let earlier: Vec<_> = uses().filter(|used| before(used.first)).collect();
-    let grants = cluster.rbac.grants(&names::username(namespace, name));
+    let grants = cluster.rbac.personal_grants(&names::username(namespace, name));
     Suggestion {
         observed: account.seen.map(|(first, last)| (first, until.map_or(last, |until| until.clamp(first, last)))),
         until,
         truncated: account.activity.truncated,
         objects: objects.collect(),
         later,
-        unused: grants.into_iter().filter(Grant::is_personal).flat_map(|grant| unused(grant, &earlier)).collect(),
+        unused: grants.into_iter().flat_map(|grant| unused(grant, &earlier)).collect(),
     }
 }
 

@@ -100,12 +100,13 @@ pub(crate) fn forecast_errors(members: &[&Series]) -> Vec<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::activity::Point;
 
     #[test]
     fn a_rhythm_that_the_group_shares_is_expected_and_breaking_it_is_not() {
         let busy_at = |hour_today: usize| {
             let points = (0..240)
-                .map(|hour| (if hour % 24 == if hour < 216 { 2 } else { hour_today } { 500 } else { 5 }, 100, 0));
+                .map(|hour| Point(if hour % 24 == if hour < 216 { 2 } else { hour_today } { 500 } else { 5 }, 100, 0));
             Series { width: HOUR, start: 0, points: points.collect() }
         };
         let errors = forecast_errors(&[&busy_at(2), &busy_at(2), &busy_at(14)]);

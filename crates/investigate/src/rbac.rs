@@ -78,11 +78,6 @@ impl<'a> Grant<'a> {
             None => format!("ClusterRoleBinding {name} (ClusterRole {})", role.name),
         }
     }
-
-    /// Whether the binding names the user itself, and not a group that it is in.
-    pub fn is_personal(&self) -> bool {
-        self.binding.subjects.iter().flatten().any(|subject| subject.kind != "Group")
-    }
 }
 
 impl Rbac {
@@ -123,8 +118,17 @@ impl Rbac {
         let own = names::service_account(user)
             .map(|(namespace, _)| ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]);
         let groups = own.into_iter().flatten().chain(["system:authenticated".to_owned()]).map(|group| (true, group));
-        let bindings =
-            groups.chain([(false, user.to_owned())]).filter_map(|subject| self.subjects.get(&subject)).flatten();
+        self.grants_to(groups.chain([(false, user.to_owned())]))
+    }
+
+    /// The rules of the bindings that name the user itself.
+    pub(crate) fn personal_grants(&self, user: &str) -> Vec<Grant<'_>> {
+        self.grants_to([(false, user.to_owned())].into_iter())
+    }
+
+    /// Each subject says whether it is a group.
+    fn grants_to(&self, subjects: impl Iterator<Item = (bool, String)>) -> Vec<Grant<'_>> {
+        let bindings = subjects.filter_map(|subject| self.subjects.get(&subject)).flatten();
         let rules = bindings.map(|&index| &self.bindings[index]).flat_map(|binding| {
             let namespace = binding.metadata.namespace.as_deref();
             let rules = self.rules_of(namespace.filter(|_| binding.role_ref.kind == "Role"), &binding.role_ref.name);

@@ -9,6 +9,7 @@ use nhiguard_engine::{Class, Decision, Engine, Finding, Phase, Suspect, Time, Ve
 use serde::{Deserialize, Serialize};
 
 use crate::activity::{Activity, Recorder};
+use crate::cluster::Holdings;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -59,6 +60,12 @@ pub struct Wanted {
     /// Only this identity.
     pub user: Option<String>,
     pub activity: bool,
+}
+
+impl Account {
+    pub(crate) fn has_long_lived_token(&self, holdings: Option<&Holdings>) -> bool {
+        self.activity.used_legacy_token || holdings.is_some_and(|holdings| !holdings.token_secrets.is_empty())
+    }
 }
 
 impl Happening {

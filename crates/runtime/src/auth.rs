@@ -69,7 +69,7 @@ impl Authenticator {
             let _permit = self.in_flight.acquire().await;
             self.reviews.create(&PostParams::default(), &TokenReview { spec, ..TokenReview::default() }).await
         };
-        let review = tokio::time::timeout(REVIEW_TIMEOUT, ask).await.map_err(|_| "the API server did not answer")?;
+        let review = tokio::time::timeout(REVIEW_TIMEOUT, ask).await.map_err(|_| crate::NO_ANSWER)?;
         let status = review.map_err(|error| crate::chain(&error))?.status.unwrap_or_default();
         let valid = status.authenticated == Some(true)
             && status.audiences.iter().flatten().any(|audience| audience == AUDIENCE);

@@ -1,6 +1,7 @@
 //! What the operator and the sidecar both need: TLS, authentication, watches and readiness.
 
 pub mod auth;
+pub mod backoff;
 pub mod health;
 #[cfg(feature = "kafka")]
 pub mod kafka;
@@ -15,6 +16,8 @@ use std::path::Path;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{SignalKind, signal};
+
+pub const NO_ANSWER: &str = "the API server did not answer";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -49,6 +52,29 @@ pub async fn terminated() -> std::io::Result<()> {
         _ = term.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     }
+}
+
+/// Runs `work` and the tasks that it spawns on a thread of their own, until it ends or this future is dropped.
+///
+/// It is for work that blocks, or that nothing else may hold up. `block_in_place` would move the first kind among many
+/// threads, and the allocator keeps memory for each of them.
+pub async fn on_own_thread<T: Send + 'static>(
+    name: &str,
+    work: impl Future<Output = T> + Send + 'static,
+) -> std::io::Result<T> {
+    let (mut sender, result) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        let until_dropped = async {
+            tokio::select! {
+                done = work => Some(done),
+                () = sender.closed() => None,
+            }
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.map(|runtime| runtime.block_on(until_dropped)).transpose().map(|outcome| sender.send(outcome).is_ok())
+    })?;
+    // It panicked. A restart resumes from the last checkpoint.
+    result.await.unwrap_or_else(|_| std::process::abort())
 }
 
 /// An error with its causes, for a log line or a status.

@@ -46,4 +46,6 @@ pub struct Source {
     /// Counts the streams opened for it. Only the latest may feed it.
     #[serde(skip)]
     pub stream: u64,
+    #[serde(skip)]
+    pub connected: bool,
 }

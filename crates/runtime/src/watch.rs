@@ -10,6 +10,7 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
+use crate::backoff::Backoff;
 use crate::health::Health;
 
 pub enum Change<K> {
@@ -46,7 +47,7 @@ pub fn spawn<K>(
     health.require(&part);
     tokio::spawn(async move {
         let mut known = Known::default();
-        let mut backoff = Duration::ZERO;
+        let mut backoff = Backoff::new(Duration::from_millis(200), MAX_BACKOFF);
         // A quiet watch that has recovered says nothing, so each fault starts a new list, which does.
         loop {
             let started = Instant::now();
@@ -70,10 +71,9 @@ pub fn spawn<K>(
             }
             // A list that works proves little if the watch after it keeps failing.
             if started.elapsed() > 2 * MAX_BACKOFF {
-                backoff = Duration::ZERO;
+                backoff.reset();
             }
-            backoff = (backoff * 2 + Duration::from_millis(200)).min(MAX_BACKOFF);
-            tokio::time::sleep(backoff).await;
+            backoff.wait().await;
         }
     });
 }
@@ -88,22 +88,25 @@ fn explain<K: Resource<DynamicType = ()>>(error: &watcher::Error) -> String {
     }
 }
 
-type Text = Box<str>;
-
 #[derive(Default)]
 struct Known {
-    /// By namespace and name, each with the list in which it was last seen.
-    objects: HashMap<(Text, Text), (Text, u32)>,
+    /// By `namespace/name`: its UID, and the list in which it was last seen.
+    objects: HashMap<Box<str>, (Box<str>, u32)>,
     list: u32,
 }
 
 impl Known {
     fn apply<K: Resource>(&mut self, event: Event<K>, on_change: &mut impl FnMut(Change<K>)) {
         let identify = |object: &K| {
-            let (meta, text) = (object.meta(), |text: &Option<String>| Text::from(text.as_deref().unwrap_or_default()));
-            ((text(&meta.namespace), text(&meta.name)), text(&meta.uid))
+            let meta = object.meta();
+            let [namespace, name, uid] =
+                [&meta.namespace, &meta.name, &meta.uid].map(|text| text.as_deref().unwrap_or_default());
+            ([namespace, name].join("/").into_boxed_str(), Box::<str>::from(uid))
         };
-        let gone = |(namespace, name), uid| Change::Deleted(Gone { namespace, name, uid });
+        let gone = |key: Box<str>, uid| {
+            let (namespace, name) = key.split_once('/').unwrap_or_default();
+            Change::Deleted(Gone { namespace: namespace.into(), name: name.into(), uid })
+        };
         match event {
             Event::Init => self.list += 1,
             Event::Apply(object) | Event::InitApply(object) => {

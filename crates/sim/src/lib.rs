@@ -9,3 +9,13 @@ pub mod scenarios;
 pub mod study;
 
 pub use log::{Call, Log, Pod, START, append};
+
+/// Sample data that is too large for this repository, or not ours to put in it. It is looked for in `shared`, beside
+/// the checkout.
+pub fn sample(name: &str) -> Option<std::path::PathBuf> {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name);
+    if !path.exists() {
+        eprintln!("skipped: there is no {}", path.display());
+    }
+    path.exists().then_some(path)
+}

@@ -1,4 +1,4 @@
-//! Ten stories of 180 days, each about one way in which an identity can go wrong, or seem to.
+//! Nine stories of 180 days, each about one way in which an identity can go wrong, or seem to.
 
 use std::rc::Rc;
 
@@ -38,7 +38,7 @@ pub enum Scenario {
     Drift,
     Burst,
     Ephemeral,
-    /// Two accounts in one log, which the paper counts as two scenarios.
+    /// Two accounts in one log.
     Coordinated,
     Poison,
     Evasion,

@@ -1,6 +1,6 @@
 //! Audit records as cloud providers and log shippers hand them over.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nhiguard_audit::{Logs, Tally};
 use nhiguard_engine::{Batch, Config, Decision, Engine, Event};
@@ -11,14 +11,6 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = include_str!("../../../examples/audit.log");
-
-fn shared(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name);
-    if !path.exists() {
-        eprintln!("skipped: there is no {}", path.display());
-    }
-    path.exists().then_some(path)
-}
 
 fn read_file(path: &Path) -> (Batch, Tally) {
     let mut events = Batch::default();
@@ -57,13 +49,13 @@ fn the_example_gives_the_same_events_in_every_envelope() {
 
 #[test]
 fn the_recording_gives_the_same_events_in_every_envelope() {
-    let Some(folder) = shared("corpus/dev") else { return };
+    let Some(folder) = nhiguard_sim::sample("corpus/dev") else { return };
     is_the_same_in_every_envelope(&Recording::read(&folder).unwrap().text);
 }
 
 #[test]
 fn the_recording_as_gke_entries_blocks_no_innocent() {
-    let Some(folder) = shared("corpus/dev") else { return };
+    let Some(folder) = nhiguard_sim::sample("corpus/dev") else { return };
     let recording = Recording::read(&folder).unwrap();
     let events = decode(&recording.text.lines().map(|line| format!("{}\n", gke_entry(line))).collect::<String>());
     for with_objects in [true, false] {
@@ -80,7 +72,7 @@ fn the_recording_as_gke_entries_blocks_no_innocent() {
 
 #[test]
 fn public_samples_are_read_whole() {
-    let Some(folder) = shared("public") else { return };
+    let Some(folder) = nhiguard_sim::sample("public") else { return };
     let samples = [
         (
             "openshift.jsonl.zst",

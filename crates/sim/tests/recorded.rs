@@ -1,16 +1,10 @@
 //! The engine on the labelled recording, which is not part of this repository.
 
-use std::path::Path;
-
 use nhiguard_engine::{Class, Config, Decision, Kind};
 use nhiguard_sim::study::{Recording, Rewrite, stretched};
 
 fn recording() -> Option<Recording> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/dev");
-    if !folder.exists() {
-        eprintln!("skipped: the labelled corpus is not at {}", folder.display());
-        return None;
-    }
+    let folder = nhiguard_sim::sample("corpus/dev")?;
     Some(Recording::read(&folder).expect("a readable corpus"))
 }
 

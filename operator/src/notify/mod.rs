@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use nhiguard_engine::config::{Receiver, ReceiverKind};
 use nhiguard_engine::time::{MINUTE, SECOND};
+use nhiguard_runtime::backoff::Backoff;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::telemetry::KeyValue;
 use nhiguard_runtime::{counter, now};
@@ -60,7 +61,8 @@ fn name(receiver: Option<&Receiver>) -> &str {
 
 async fn serve(receiver: Option<&Receiver>, shared: &Shared, health: &Health) {
     let (name, cluster) = (name(receiver), &shared.config.cluster_name);
-    let (part, mut news, mut backoff) = (format!("notifying {name}"), shared.to_send.subscribe(), Duration::ZERO);
+    let (part, mut news) = (format!("notifying {name}"), shared.to_send.subscribe());
+    let mut backoff = Backoff::new(Duration::from_millis(500), MAX_BACKOFF);
     let mut repeat = tokio::time::interval(REPEAT_EVERY);
     loop {
         let next = shared.lock().outbox.peek(name);
@@ -79,10 +81,9 @@ async fn serve(receiver: Option<&Receiver>, shared: &Shared, health: &Health) {
             Err(error) => health.failing(&part, nhiguard_runtime::chain(&**error)),
         }
         if sent.is_err_and(|error| !error.is::<Refused>()) {
-            backoff = (backoff * 2 + Duration::from_millis(500)).min(MAX_BACKOFF);
-            tokio::time::sleep(backoff).await;
+            backoff.wait().await;
         } else {
-            backoff = Duration::ZERO;
+            backoff.reset();
             shared.lock().outbox.taken(name, number);
         }
     }

@@ -1,7 +1,7 @@
 //! Copies of the store, and the way back from one. A copy is the store's file, compressed with zstd.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -9,14 +9,19 @@ use tempfile::NamedTempFile;
 use super::format::{self, Format, RESTORED};
 use super::{FILE_NAME, META, Store, StoreError, inspect};
 
-/// A checked copy that the operator has yet to take up, and the store that it last replaced.
+/// A checked copy that the operator has yet to take up.
 const WAITING: &str = "nhiguard.restore.redb";
-const REPLACED: &str = "nhiguard.replaced.redb";
+/// The stores that the latest restores replaced, newest first.
+const REPLACED: [&str; 3] = ["nhiguard.replaced.1.redb", "nhiguard.replaced.2.redb", "nhiguard.replaced.3.redb"];
 
 impl Store {
-    /// Writes a copy as of the last checkpoint. The next one waits until that is done.
-    pub fn back_up(&self, out: impl Write) -> Result<(), StoreError> {
-        Ok(self.with(|_| Ok(compress(&self.path, out)))??)
+    /// Writes a copy as of the last checkpoint. It is made on the volume first, so that no checkpoint waits for `out`.
+    pub fn back_up(&self, mut out: impl Write) -> Result<(), StoreError> {
+        let mut copy = tempfile::tempfile_in(self.path.with_file_name(""))?;
+        self.with(|_| Ok(compress(&self.path, &mut copy)))??;
+        copy.rewind()?;
+        io::copy(&mut copy, &mut out)?;
+        Ok(out.flush()?)
     }
 }
 
@@ -61,20 +66,26 @@ pub(crate) fn is_restore_waiting(folder: &Path) -> bool {
     folder.join(WAITING).exists()
 }
 
-/// A crash between the two steps leaves the copy waiting.
+/// A crash between the steps leaves the copy waiting.
 pub(super) fn take_up_restore(folder: &Path) -> io::Result<()> {
     if !is_restore_waiting(folder) {
         return Ok(());
     }
     if folder.join(FILE_NAME).exists() {
-        fs::rename(folder.join(FILE_NAME), folder.join(REPLACED))?;
-        tracing::info!("restoring a copy. The store that it replaces is kept as {REPLACED}");
+        let [first, second, third] = REPLACED;
+        for (from, to) in [(second, third), (first, second), (FILE_NAME, first)] {
+            if folder.join(from).exists() {
+                fs::rename(folder.join(from), folder.join(to))?;
+            }
+        }
+        tracing::info!("restoring a copy. The store that it replaces is kept as {first}");
     }
     fs::rename(folder.join(WAITING), folder.join(FILE_NAME))?;
     File::open(folder)?.sync_all()
 }
 
-fn put(file: NamedTempFile, folder: &Path, name: &str) -> io::Result<()> {
+/// Gives a finished file its name.
+pub(super) fn put(file: NamedTempFile, folder: &Path, name: &str) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(folder.join(name))?;
     File::open(folder)?.sync_all()

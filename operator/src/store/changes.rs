@@ -6,8 +6,8 @@ use nhiguard_engine::{Finding, Time};
 use nhiguard_investigate::Happening;
 use redb::WriteTransaction;
 
-use super::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS, RESTORED, StoreError};
-use crate::state::State;
+use super::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS, RESTORED, SURROUNDINGS, StoreError};
+use crate::state::{Shared, State};
 
 #[derive(Default)]
 pub(crate) struct Changes {
@@ -23,6 +23,8 @@ pub(crate) struct Changes {
     /// The sources as they were last collected, to tell whether they have moved.
     sources: Vec<u8>,
     reached: Reached,
+    scratch: Vec<u8>,
+    surroundings_size: usize,
 }
 
 /// How far the intake had got.
@@ -33,6 +35,7 @@ pub(crate) struct Reached {
     pub received: u64,
 }
 
+/// At its exact size, since together they are most of the store.
 fn encode(value: &impl serde::Serialize, scratch: &mut Vec<u8>) -> postcard::Result<Vec<u8>> {
     scratch.clear();
     *scratch = postcard::to_extend(value, std::mem::take(scratch))?;
@@ -46,19 +49,17 @@ impl Changes {
             self.activities.insert(user.clone(), None);
             self.identities.insert(user, None);
         }
-        // At their exact size, since together they are as large as the store.
-        let mut scratch = Vec::new();
         for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
-            self.models.insert(user, Some(encode(fit.models(), &mut scratch)?));
+            self.models.insert(user, Some(encode(fit.models(), &mut self.scratch)?));
         }
         for (user, identity) in state.engine.take_changed() {
-            self.identities.insert(user.to_owned(), Some(encode(identity, &mut scratch)?));
+            self.identities.insert(user.to_owned(), Some(encode(identity, &mut self.scratch)?));
         }
         for (user, activity) in state.recorder.take_changed() {
-            self.activities.insert(user.to_owned(), Some(encode(activity, &mut scratch)?));
+            self.activities.insert(user.to_owned(), Some(encode(activity, &mut self.scratch)?));
         }
-        self.happenings.append(&mut state.happenings);
-        self.findings.append(&mut state.unstored);
+        // They stay in the state until they are saved, where `Query` finds them.
+        (self.happenings, self.findings) = (state.happenings.clone(), state.unstored.clone());
         if state.outbox.take_changed() {
             self.meta.insert("outbox", serde_json::to_vec(&state.outbox)?);
         }
@@ -67,7 +68,11 @@ impl Changes {
         }
         let sources = serde_json::to_vec(&state.sources)?;
         if sources != self.sources || !self.identities.is_empty() {
-            self.meta.insert("surroundings", postcard::to_stdvec(state.engine.surroundings())?);
+            // The last one's room is about right, and growing would take twice as much.
+            let room = Vec::with_capacity(self.surroundings_size + self.surroundings_size / 8);
+            let surroundings = postcard::to_extend(state.engine.surroundings(), room)?;
+            self.surroundings_size = surroundings.len();
+            self.meta.insert(SURROUNDINGS, surroundings);
             self.meta.insert("sources", sources.clone());
             self.sources = sources;
         }
@@ -117,9 +122,12 @@ impl Changes {
     }
 
     /// Starts afresh after a write.
-    pub fn saved(&mut self) -> Reached {
-        let saved = std::mem::take(self);
-        self.sources = saved.sources;
-        saved.reached
+    pub fn saved(&mut self, shared: &Shared) {
+        let (saved, mut state) = (std::mem::take(self), shared.lock());
+        state.happenings.drain(..saved.happenings.len());
+        state.unstored.drain(..saved.findings.len());
+        drop(state);
+        (self.sources, self.surroundings_size) = (saved.sources, saved.surroundings_size);
+        shared.stored.send_replace(saved.reached);
     }
 }

@@ -25,22 +25,22 @@ impl Format {
         self.0.len() as u32 + 1
     }
 
-    /// Brings a store of version `found`, or a new one, to this format. It does all of that or nothing.
-    pub fn adopt(self, database: &Database, found: Option<u32>) -> Result<(), StoreError> {
-        if found == Some(self.version()) {
-            return Ok(());
-        }
+    pub fn create(self, database: &Database) -> Result<(), StoreError> {
         let transaction = database.begin_write()?;
-        match found {
-            Some(older) => self.0[older as usize - 1..].iter().try_for_each(|migrate| migrate(&transaction))?,
-            None => {
-                mark_installed(&transaction)?;
-                [IDENTITIES, MODELS, ACTIVITIES]
-                    .into_iter()
-                    .try_for_each(|table| transaction.open_table(table).map(drop))?;
-                [HISTORY, FINDINGS].into_iter().try_for_each(|table| transaction.open_table(table).map(drop))?;
-            }
-        }
+        mark_installed(&transaction)?;
+        [IDENTITIES, MODELS, ACTIVITIES].into_iter().try_for_each(|table| transaction.open_table(table).map(drop))?;
+        [HISTORY, FINDINGS].into_iter().try_for_each(|table| transaction.open_table(table).map(drop))?;
+        self.commit(transaction)
+    }
+
+    /// Brings a store of an older version to this one. It does all of that or nothing.
+    pub fn migrate(self, database: &Database, older: u32) -> Result<(), StoreError> {
+        let transaction = database.begin_write()?;
+        self.0[older as usize - 1..].iter().try_for_each(|migrate| migrate(&transaction))?;
+        self.commit(transaction)
+    }
+
+    fn commit(self, transaction: WriteTransaction) -> Result<(), StoreError> {
         transaction.open_table(META)?.insert(VERSION, self.version().to_string().as_bytes())?;
         Ok(transaction.commit()?)
     }

@@ -1,4 +1,4 @@
-//! Checks every page of a store without writing to it.
+//! Checks every page and all the state in a store without writing to it.
 
 use std::fs::File;
 use std::io;
@@ -7,10 +7,15 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use redb::{BackendError, Database, ReadableDatabase, ReadableTable, StorageBackend};
+use nhiguard_engine::layers::Models;
+use nhiguard_engine::{Identity, Surroundings};
+use nhiguard_investigate::activity::Activity;
+use redb::{BackendError, Database, ReadTransaction, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::format::{Format, VERSION};
-use super::{CACHE, META, StoreError};
+use super::{ACTIVITIES, CACHE, IDENTITIES, META, MODELS, Meta, SURROUNDINGS, StoreError};
 
 /// None for a store with nothing in it yet. It is an error if it is damaged, or newer than `format`.
 pub(super) fn version(path: &Path, format: Format) -> Result<Option<u32>, StoreError> {
@@ -38,7 +43,31 @@ fn read_version(draft: Draft) -> Result<Option<u32>, StoreError> {
         meta => meta?,
     };
     let version = meta.get(VERSION)?.map(|version| serde_json::from_slice(version.value())).transpose()?;
-    Ok(version.map(NonZeroU32::get))
+    let version = version.map(NonZeroU32::get);
+    if version == Some(Format::CURRENT.version()) {
+        let transaction = database.begin_read()?;
+        decodes::<Identity>(&transaction, IDENTITIES, |_| true)?;
+        decodes::<Models>(&transaction, MODELS, |_| true)?;
+        decodes::<Activity>(&transaction, ACTIVITIES, |_| true)?;
+        decodes::<Surroundings>(&transaction, META, |key| key == SURROUNDINGS)?;
+        Meta::read(&transaction)?;
+    }
+    Ok(version)
+}
+
+/// A changed type may well read old bytes as something else, but not write them back the same.
+fn decodes<T: Serialize + DeserializeOwned>(
+    transaction: &ReadTransaction,
+    table: TableDefinition<&str, &[u8]>,
+    wanted: fn(&str) -> bool,
+) -> Result<(), StoreError> {
+    for entry in transaction.open_table(table)?.iter()? {
+        let (key, value) = entry?;
+        if wanted(key.value()) && postcard::to_stdvec(&postcard::from_bytes::<T>(value.value())?)? != value.value() {
+            return Err(StoreError::Damaged(format!("{} is not in the format of its version", key.value())));
+        }
+    }
+    Ok(())
 }
 
 /// A file whose changes stay in memory. redb writes as it opens, checks, or recovers from a crash.

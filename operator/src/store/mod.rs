@@ -8,23 +8,28 @@ mod inspect;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use nhiguard_engine::Finding;
+use nhiguard_engine::{Finding, Repeats, Time};
 use nhiguard_investigate::Happening;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+use nhiguard_runtime::report::Source;
+use redb::{AccessGuard, Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition};
+use serde::de::DeserializeOwned;
 
 pub(crate) use self::backup::is_restore_waiting;
 pub use self::backup::restore;
 pub(crate) use self::changes::{Changes, Reached};
 pub use self::error::StoreError;
 use self::format::{Format, INSTALLED, RESTORED};
+use crate::notify::Outbox;
 use crate::state::State;
 
 const FILE_NAME: &str = "nhiguard.redb";
 
 const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
+const SURROUNDINGS: &str = "surroundings";
 const IDENTITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("identities");
 const MODELS: TableDefinition<&str, &[u8]> = TableDefinition::new("models");
 const ACTIVITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("activities");
@@ -34,12 +39,41 @@ const HISTORY: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("histo
 const FINDINGS: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("findings");
 
 /// The engine holds all that it needs, so the store's own cache can be small.
-const CACHE: usize = 8 << 20;
+const CACHE: usize = 4 << 20;
 
 pub(crate) struct Store {
     path: PathBuf,
     /// None after a failed write, since redb must then be opened again.
     database: Mutex<Option<Database>>,
+}
+
+/// The small parts of the state.
+struct Meta {
+    restored: bool,
+    installed: Time,
+    sources: BTreeMap<String, Source>,
+    outbox: Outbox,
+    repeats: Repeats,
+}
+
+impl Meta {
+    fn read(transaction: &ReadTransaction) -> Result<Self, StoreError> {
+        fn json<T: DeserializeOwned + Default>(bytes: Option<AccessGuard<'_, &[u8]>>) -> serde_json::Result<T> {
+            bytes.map_or_else(|| Ok(T::default()), |bytes| serde_json::from_slice(bytes.value()))
+        }
+        let meta = transaction.open_table(META)?;
+        Ok(Self {
+            restored: meta.get(RESTORED)?.is_some(),
+            installed: json(meta.get(INSTALLED)?)?,
+            sources: json(meta.get("sources")?)?,
+            outbox: json(meta.get("outbox")?)?,
+            repeats: meta
+                .get("repeats")?
+                .map(|bytes| postcard::from_bytes(bytes.value()))
+                .transpose()?
+                .unwrap_or_default(),
+        })
+    }
 }
 
 impl Store {
@@ -53,11 +87,20 @@ impl Store {
         let prepare = || {
             std::fs::create_dir_all(folder)?;
             backup::take_up_restore(folder)?;
-            let version = inspect::version(&store.path, format)?;
-            if let Some(older) = version.filter(|&version| version < format.version()) {
-                backup::keep_copy(folder, older)?;
+            match inspect::version(&store.path, format)? {
+                Some(current) if current == format.version() => store.with(|_| Ok(())),
+                Some(older) => {
+                    backup::keep_copy(folder, older)?;
+                    store.with(|database| format.migrate(database, older))
+                }
+                None if store.path.exists() => Err(StoreError::Damaged("it is empty".to_owned())),
+                // Aside, since one that a crash left half made would be refused as damaged.
+                None => {
+                    let new = tempfile::NamedTempFile::new_in(folder)?;
+                    format.create(&Database::create(new.path())?)?;
+                    Ok(backup::put(new, folder, FILE_NAME)?)
+                }
             }
-            store.with(|database| format.adopt(database, version))
         };
         prepare().map_err(|error| StoreError::Open(store.path.clone(), error.into()))?;
         Ok(store)
@@ -76,21 +119,15 @@ impl Store {
     pub fn load(&self, state: &mut State) -> Result<(), StoreError> {
         let loaded = self.with(|database| {
             let transaction = database.begin_read()?;
-            let meta = transaction.open_table(META)?;
-            let restored = meta.get(RESTORED)?.is_some();
-            if let Some(installed) = meta.get(INSTALLED)? {
-                state.installed = serde_json::from_slice(installed.value())?;
-            }
-            if let Some(sources) = meta.get("sources")? {
-                state.sources = serde_json::from_slice(sources.value())?;
-            }
-            if let Some(outbox) = meta.get("outbox")? {
-                state.outbox = serde_json::from_slice(outbox.value())?;
-            }
-            if let Some(repeats) = meta.get("repeats")? {
-                state.repeats = postcard::from_bytes(repeats.value())?;
-            }
-            if let Some(surroundings) = meta.get("surroundings")? {
+            let restored;
+            Meta {
+                restored,
+                installed: state.installed,
+                sources: state.sources,
+                outbox: state.outbox,
+                repeats: state.repeats,
+            } = Meta::read(&transaction)?;
+            if let Some(surroundings) = transaction.open_table(META)?.get(SURROUNDINGS)? {
                 state.engine.restore_surroundings(postcard::from_bytes(surroundings.value())?);
             }
             for entry in transaction.open_table(IDENTITIES)?.iter()? {
@@ -112,7 +149,7 @@ impl Store {
     }
 
     pub fn history(&self) -> Result<(Vec<Finding>, Vec<Happening>), StoreError> {
-        fn all<T: serde::de::DeserializeOwned>(
+        fn all<T: DeserializeOwned>(
             database: &Database,
             table: TableDefinition<(i64, &str), &[u8]>,
         ) -> Result<Vec<T>, StoreError> {

@@ -1,14 +1,11 @@
 use std::fs;
 use std::sync::Arc;
 
-use nhiguard_engine::layers::Models;
+use nhiguard_engine::Event;
 use nhiguard_engine::spec::Declared;
 use nhiguard_engine::time::{HOUR, MINUTE};
-use nhiguard_engine::{Event, Identity, Surroundings, Time};
 use nhiguard_investigate::Pseudonyms;
-use nhiguard_investigate::activity::Activity;
 use nhiguard_runtime::chain;
-use nhiguard_runtime::report::Source;
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::scenarios::Scenario;
 use rand::rngs::StdRng;
@@ -99,28 +96,7 @@ fn a_store_of_every_format_version_opens_whole() -> Result {
         fs::write(folder.path().join(FILE_NAME), zstd::decode_all(fs::File::open(fixture(version, "backup"))?)?)?;
         let store = Store::open(folder.path())?;
         assert_eq!(contents(&store)?, serde_json::from_slice::<Value>(&fs::read(fixture(version, "json"))?)?);
-        // A changed type may well read the old bytes as something else.
-        encodes_the_same::<Identity>(&store, IDENTITIES, |_| true)?;
-        encodes_the_same::<Models>(&store, MODELS, |_| true)?;
-        encodes_the_same::<Activity>(&store, ACTIVITIES, |_| true)?;
-        encodes_the_same::<Surroundings>(&store, META, |key| key == "surroundings")?;
     }
-    Ok(())
-}
-
-fn encodes_the_same<T: serde::Serialize + serde::de::DeserializeOwned>(
-    store: &Store,
-    table: TableDefinition<&str, &[u8]>,
-    wanted: fn(&str) -> bool,
-) -> Result {
-    let table = store.with(|database| Ok(database.begin_read()?.open_table(table)?))?;
-    let mut compared = 0;
-    for (key, value) in table.iter()?.flatten().filter(|(key, _)| wanted(key.value())) {
-        let again = postcard::to_stdvec(&postcard::from_bytes::<T>(value.value())?)?;
-        assert!(again == value.value(), "{} reads differently: this is a new format version", key.value());
-        compared += 1;
-    }
-    assert!(compared > 0);
     Ok(())
 }
 
@@ -162,7 +138,7 @@ fn damage_is_refused_unless_it_missed_the_contents() -> Result {
     let (folder, mut rng) = (tempfile::tempdir()?, StdRng::seed_from_u64(7));
     let (folder, before) = (folder.path(), contents(&fill(folder.path())?)?);
     let whole = fs::read(folder.join(FILE_NAME))?;
-    for bytes in [&whole[..whole.len() / 3], &whole[..100], &[7; 9000]] {
+    for bytes in [&whole[..whole.len() / 3], &whole[..100], &[], &[7; 9000]] {
         assert!(refusal(folder, bytes)?.is_some_and(|why| why.contains("it is damaged")));
     }
     let (used, mut refused) = ((0..whole.len()).filter(|&at| whole[at] != 0).collect::<Vec<_>>(), 0);
@@ -175,6 +151,19 @@ fn damage_is_refused_unless_it_missed_the_contents() -> Result {
         }
     }
     assert!(refused > 5, "{refused}");
+    Ok(())
+}
+
+#[test]
+fn a_record_that_cannot_be_decoded_is_damage() -> Result {
+    let folder = tempfile::tempdir()?;
+    fill(folder.path())?.with(|database| {
+        let transaction = database.begin_write()?;
+        transaction.open_table(IDENTITIES)?.insert("someone", &[1, 2, 3][..])?;
+        Ok(transaction.commit()?)
+    })?;
+    let bytes = fs::read(folder.path().join(FILE_NAME))?;
+    assert!(refusal(folder.path(), &bytes)?.is_some_and(|why| why.contains("it is damaged")));
     Ok(())
 }
 

@@ -132,8 +132,12 @@ pub(super) async fn save_pod(maps: &Api<ConfigMap>, pod: &Pod, suspect: &Suspect
     }
     for list in ["containers", "initContainers", "ephemeralContainers"] {
         let containers = saved["spec"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-        let variables = containers.filter_map(|container| container.get_mut("env")?.as_array_mut()).flatten();
-        variables.filter_map(|variable| variable.get_mut("value")).for_each(|value| *value = "(not kept)".into());
+        for container in containers.filter_map(Value::as_object_mut) {
+            container
+                .retain(|key, _| !(matches!(key.as_str(), "command" | "args" | "lifecycle") || key.ends_with("Probe")));
+            let variables = container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten();
+            variables.filter_map(|variable| variable.get_mut("value")).for_each(|value| *value = "(not kept)".into());
+        }
     }
     let mut text = saved.to_string();
     if text.len() > SAVED_PODS_BUDGET / 4 {

@@ -46,7 +46,7 @@ impl Lease {
                 }
                 Ok(Err(error)) if refusal(&error) == Some(409) => {}
                 Ok(Err(error)) => health.failing(PART, nhiguard_runtime::chain(&error)),
-                Err(_) => health.failing(PART, "the API server did not answer".to_owned()),
+                Err(_) => health.failing(PART, nhiguard_runtime::NO_ANSWER.to_owned()),
             }
             if self.is_held() != was_held {
                 tracing::info!("this sidecar is {} the responder", if was_held { "no longer" } else { "now" });

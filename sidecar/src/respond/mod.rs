@@ -1,6 +1,7 @@
 //! The responder: annotates every BLOCK, revokes where it may, and reports what it did.
 
 mod act;
+mod by_hand;
 mod lease;
 mod ledger;
 mod plan;
@@ -18,9 +19,10 @@ use nhiguard_proto::ReportRequest;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::objects::{EVICTED_PODS, PAUSE, Pause};
 use nhiguard_runtime::telemetry::KeyValue;
-use nhiguard_runtime::{chain, counter, now, refusal};
+use nhiguard_runtime::{NO_ANSWER, chain, counter, now, refusal};
 
 use self::act::Place;
+pub use self::by_hand::revoke;
 pub(crate) use self::lease::Lease;
 use self::ledger::{Ledger, Mark, Revocation};
 use self::plan::{Case, Plan, Target};
@@ -33,6 +35,9 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(6);
 const PART: &str = "responding";
 
+const AFTER_EVICTION: &str = "Its token ends within 10 s of the pod";
+const AFTER_DELETION: &str =
+    "Its token ends within 10 s. Do not create a Secret of that name again: it can bring the same token back";
 const OPEN_WATCHES: &str = "Watches and exec sessions that it has open, and tokens that it minted, outlive it";
 
 counter!(RESPONSES, "nhiguard_responses", "What the responder did about blocks");
@@ -75,7 +80,8 @@ pub(crate) async fn run(
         }
         match tokio::time::timeout(TIMEOUT, responder.unmark(&blocks)).await {
             Ok(Err(error)) => health.failing(PART, format!("cannot take annotations off: {}", chain(&error))),
-            _ => health.fine(PART),
+            Ok(Ok(())) => health.fine(PART),
+            Err(_) => health.failing(PART, NO_ANSWER.to_owned()),
         }
         // Aside, so that an absent operator delays no response.
         if reporting.as_ref().is_none_or(tokio::task::JoinHandle::is_finished) {
@@ -136,7 +142,7 @@ impl Responder<'_> {
             Ok(Ok(Some(outcome))) => outcome,
             Ok(Ok(None)) => return,
             Ok(Err(error)) => (Done::Failed, format!("{}; trying again", chain(&error))),
-            Err(_) => (Done::Failed, "the API server did not answer; trying again".to_owned()),
+            Err(_) => (Done::Failed, format!("{NO_ANSWER}; trying again")),
         };
         let outcome = Outcome { result, message: nhiguard_engine::text::printable(&message, 900) };
         if self
@@ -255,7 +261,7 @@ impl Responder<'_> {
                     Ok(()) => Ok((
                         Done::Evicted,
                         format!(
-                            "evicted pod {name}, saved in ConfigMap {EVICTED_PODS}. Its token ends within 10 s of the pod. {OPEN_WATCHES}"
+                            "evicted pod {name}, saved in ConfigMap {EVICTED_PODS}. {AFTER_EVICTION}. {OPEN_WATCHES}"
                         ),
                     )),
                     Err(error) if refusal(&error) == Some(429) && chain(&error).contains("disruption budget") => Ok((
@@ -267,11 +273,7 @@ impl Responder<'_> {
             }
             (Plan::DeleteSecret { name, uid: uid @ Some(_), .. }, _) => {
                 place.delete_secret(&name, uid).await?;
-                let revived = "Do not create a Secret of that name again: it can bring the same token back";
-                Ok((
-                    Done::SecretDeleted,
-                    format!("deleted Secret {name}. Its token ends within 10 s. {revived}. {OPEN_WATCHES}"),
-                ))
+                Ok((Done::SecretDeleted, format!("deleted Secret {name}. {AFTER_DELETION}. {OPEN_WATCHES}")))
             }
             (Plan::Leave(done, why), _) => Ok((done, why)),
             _ => Ok((Done::NotTheAccounts, "what holds the token could not be checked".to_owned())),
@@ -319,33 +321,6 @@ impl Responder<'_> {
         self.marked = Some(ledger.entries.marks.into_iter().collect());
         Ok(())
     }
-}
-
-/// Ends a pod's or a legacy token on a person's command. No limit applies but a disruption budget.
-pub async fn revoke(client: &kube::Client, user: &str, suspect: &Suspect, dry_run: bool) -> kube::Result<String> {
-    let ((namespace, account), config) = (names::service_account(user).unwrap_or_default(), Config::default());
-    let place = Place { client, namespace, account };
-    let case = Case {
-        user,
-        suspect,
-        evict_any_pod: true,
-        ledger: &ledger::Entries::default(),
-        rates: &config.rates,
-        now: now(),
-    };
-    Ok(match case.plan(&place.find(suspect, true).await?) {
-        Plan::Leave(_, why) => format!("Nothing to do for {}: {why}.", suspect.credential),
-        Plan::Evict { name, .. } if dry_run => format!("Would evict pod {name}."),
-        Plan::DeleteSecret { name, .. } if dry_run => format!("Would delete Secret {name}."),
-        Plan::Evict { name, uid, .. } => {
-            place.evict(&name, &uid, config.eviction_grace_seconds).await?;
-            format!("Evicted pod {name}. Its token ends within 10 s of the pod. {OPEN_WATCHES}.")
-        }
-        Plan::DeleteSecret { name, uid, .. } => {
-            place.delete_secret(&name, uid).await?;
-            format!("Deleted Secret {name}. Its token ends within 10 s. {OPEN_WATCHES}.")
-        }
-    })
 }
 
 /// Says what `Revoke` would have done.

@@ -46,8 +46,7 @@ impl Case<'_> {
                 self.plan_for_pod(pod, uid)
             }
             (Credential::Secret(name), Target::Secret(secret)) => {
-                let owner =
-                    secret.annotations.as_ref().and_then(|notes| notes.get("kubernetes.io/service-account.name"));
+                let owner = nhiguard_audit::objects::account_of_token(secret);
                 if owner.is_none_or(|owner| owner != account) {
                     return leave(Done::NotTheAccounts, "the Secret is not a token of this account");
                 }

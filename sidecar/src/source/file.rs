@@ -13,7 +13,7 @@ use nhiguard_engine::{Time, hash};
 use serde::{Deserialize, Serialize};
 
 use super::rotation::{self, Part};
-use super::{Closed, Outlet, Reading, Source};
+use super::{Closed, Outlet, Reading, Source, on_own_thread};
 
 const POLL: Duration = Duration::from_millis(20);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -47,7 +47,7 @@ impl Source for AuditFile {
 
     fn read(self: Arc<Self>, position: Vec<u8>, mut outlet: Outlet) -> BoxFuture<'static, ()> {
         let mut follower = Follower::new(self.path.clone(), &position);
-        Box::pin(async move { while follower.pump(&mut outlet).await.is_ok() {} })
+        on_own_thread("file", async move { while follower.pump(&mut outlet).await.is_ok() {} })
     }
 }
 
@@ -73,8 +73,9 @@ impl Follower {
         Self { live, position: serde_json::from_slice(position).ok(), open: None }
     }
 
+    /// It blocks while it reads.
     pub async fn pump(&mut self, outlet: &mut Outlet) -> Result<(), Closed> {
-        match tokio::task::block_in_place(|| self.step()) {
+        match self.step() {
             Ok(Some(reading)) => {
                 return outlet.deliver(reading, serde_json::to_vec(&self.position).unwrap_or_default()).await;
             }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use nhiguard_audit::{Decoded, Tally};
 use nhiguard_engine::Time;
-use nhiguard_proto::{Delivery, Events, FULL_DELIVERY};
+use nhiguard_proto::{Delivery, Events, FULL_DELIVERY, NOTHING_PARSED};
 use nhiguard_runtime::health::Health;
 use tokio::sync::{mpsc, watch};
 
@@ -43,6 +43,15 @@ pub trait Source: Send + Sync {
 
     /// Delivers what comes after `position`, which is empty the first time, until the outlet closes.
     fn read(self: Arc<Self>, position: Vec<u8>, outlet: Outlet) -> BoxFuture<'static, ()>;
+}
+
+/// For a source that blocks. If no thread can be had, reading is tried again.
+fn on_own_thread(name: &'static str, read: impl Future<Output = ()> + Send + 'static) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        if let Err(error) = nhiguard_runtime::on_own_thread(name, read).await {
+            tracing::warn!("cannot start a thread to read the {name}: {error}");
+        }
+    })
 }
 
 /// The operator is gone. Reading starts again, from its position, when it is back.
@@ -124,7 +133,7 @@ impl Outlet {
         } else {
             self.unreadable.add(tally);
             if self.unreadable.skipped >= 3 {
-                self.set_fault(format!("nothing parsed: {}", self.unreadable.likely_cause()));
+                self.set_fault(format!("{NOTHING_PARSED}: {}", self.unreadable.likely_cause()));
             }
         }
         self.send(delivery).await

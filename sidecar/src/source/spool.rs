@@ -13,10 +13,11 @@ use nhiguard_engine::Time;
 use nhiguard_runtime::{counter, now};
 
 use super::file::{Follower, Position};
-use super::{Outlet, Reading, Source, rotation};
+use super::{Outlet, Reading, Source, on_own_thread, rotation};
 
 /// Space is given back a segment at a time.
 const SEGMENTS: u64 = 16;
+const ID: &str = "id-";
 
 counter!(
     SHED,
@@ -26,7 +27,8 @@ counter!(
 
 pub struct Spool {
     live: PathBuf,
-    node: String,
+    /// It has a random part, which lasts as long as the folder: a node may have several spools.
+    name: String,
     limit: u64,
     writer: Mutex<Writer>,
     /// Batches dropped since the operator was last told.
@@ -44,8 +46,17 @@ impl Spool {
         fs::create_dir_all(folder)?;
         let in_all = folder.read_dir()?.map(|entry| Ok(entry?.metadata()?.len())).sum::<io::Result<u64>>()?;
         let writer = Mutex::new(Writer { file: None, in_segment: 0, in_all });
-        let spool =
-            Self { live: folder.join("spool.log"), node: node.to_owned(), limit, writer, shed: AtomicU64::new(0) };
+        let marker = |entry: fs::DirEntry| Some(entry.file_name().to_str()?.strip_prefix(ID)?.to_owned());
+        let id =
+            folder.read_dir()?.flatten().find_map(marker).unwrap_or_else(|| format!("{:08x}", rand::random::<u32>()));
+        File::create(folder.join(format!("{ID}{id}")))?;
+        let spool = Self {
+            live: folder.join("spool.log"),
+            name: format!("{node}:webhook-{id}"),
+            limit,
+            writer,
+            shed: AtomicU64::new(0),
+        };
         spool.rotate(&mut spool.writer.lock().unwrap_or_else(PoisonError::into_inner))?;
         Ok(spool)
     }
@@ -116,17 +127,17 @@ impl Spool {
 
 impl Source for Spool {
     fn name(&self) -> String {
-        format!("{}:webhook", self.node)
+        self.name.clone()
     }
 
     fn read(self: Arc<Self>, position: Vec<u8>, mut outlet: Outlet) -> BoxFuture<'static, ()> {
         let mut follower = Follower::new(self.live.clone(), &position);
-        Box::pin(async move {
+        on_own_thread("spool", async move {
             let mut released = Time(0);
             while follower.pump(&mut outlet).await.is_ok() {
                 let stored = serde_json::from_slice::<Position>(&outlet.stored.borrow())
                     .map_or(released, |position| position.started);
-                if stored != released && tokio::task::block_in_place(|| self.release(stored)).is_ok() {
+                if stored != released && self.release(stored).is_ok() {
                     released = stored;
                 }
                 let reading = Reading { gaps: self.shed.swap(0, Ordering::Relaxed), ..Reading::default() };
@@ -152,6 +163,8 @@ mod tests {
         assert_eq!(spool.shed.load(Ordering::Relaxed), 3);
 
         let reopened = Spool::open(folder.path(), "node", 10_000).unwrap();
+        let beside = Spool::open(&folder.path().join("other"), "node", 10_000).unwrap();
+        assert!(reopened.name() == spool.name() && beside.name() != spool.name());
         reopened.keep(batch.as_bytes());
         reopened.release(now()).unwrap();
         reopened.keep(batch.as_bytes());

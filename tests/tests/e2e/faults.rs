@@ -29,8 +29,9 @@ struct Story {
 
 impl Story {
     fn new(seed: u64, length: Span, thefts: usize) -> Self {
-        // On the hour, since the detectors expect scheduled work at round times.
-        let start = Time((nhiguard_runtime::now().0 - length) / HOUR * HOUR);
+        // The detectors expect scheduled work at round times, once they have seen an hour of calls.
+        let step = if length < HOUR { 10 * SECOND } else { HOUR };
+        let start = Time((nhiguard_runtime::now().0 - length) / step * step);
         let fleet = Fleet { accounts: 30, start, length, pace: length / 400, ..Fleet::default() };
         let (mut log, mut victims) = (fleet.generate(seed), BTreeSet::new());
         let count = log.calls.len();

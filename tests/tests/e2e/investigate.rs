@@ -139,11 +139,8 @@ async fn rbac_answers_agree_with_the_api_server() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_suggested_role_allows_the_past_and_refuses_the_episode() -> Result<()> {
-    let corpus = nhiguard_tests::repository().join("../shared/corpus/dev");
-    let Ok(labels) = std::fs::read_to_string(corpus.join("labels.json")) else {
-        eprintln!("skipped: the labelled corpus is not at {}", corpus.display());
-        return Ok(());
-    };
+    let Some(corpus) = nhiguard_sim::sample("corpus/dev") else { return Ok(()) };
+    let labels = std::fs::read_to_string(corpus.join("labels.json"))?;
     let (labels, log): (Value, _) = (serde_json::from_str(&labels)?, corpus.join("audit.jsonl.zst"));
     let lines = nhiguard_audit::input::read_to_string(&log)?;
     let cluster = Cluster::start_api_server().await?;

@@ -23,6 +23,14 @@ async fn steal(replica: &Replica) -> Result<()> {
     for _ in 0..3 {
         replica.caller.stolen().work().await?;
     }
+    // As a real pod's do, its own calls go on. One is needed if the operator learns its address only after the theft.
+    let owner = replica.caller.clone();
+    tokio::spawn(async move {
+        for seconds in [1, 2, 4, 8, 16, 32] {
+            tokio::time::sleep(std::time::Duration::from_secs(seconds)).await;
+            _ = owner.work().await;
+        }
+    });
     Ok(())
 }
 

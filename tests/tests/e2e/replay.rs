@@ -41,11 +41,7 @@ async fn the_example() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_labelled_corpus() -> Result<()> {
-    let corpus = repository().join("../shared/corpus/dev");
-    if !corpus.exists() {
-        eprintln!("skipped: the labelled corpus is not at {}", corpus.display());
-        return Ok(());
-    }
+    let Some(corpus) = nhiguard_sim::sample("corpus/dev") else { return Ok(()) };
     assert!(replays_as_scan(&corpus.join("audit.jsonl.zst"), Some(&corpus.join("objects.json.zst"))).await? > 18);
     Ok(())
 }

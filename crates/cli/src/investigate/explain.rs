@@ -1,12 +1,12 @@
 //! `explain`: one account's story.
 
-use nhiguard_engine::text::{count, printable};
+use nhiguard_engine::text::{count, printable, word};
 use nhiguard_engine::{Decision, Suspect, Time, names, remedy};
 use nhiguard_investigate::{Account, Snapshot, Wanted};
 use serde_json::json;
 
 use super::About;
-use crate::output::{self, argument, word};
+use crate::output::{self, argument};
 
 pub async fn run(about: &About) -> anyhow::Result<()> {
     let snapshot = about.source.snapshot(Wanted { user: Some(about.user.clone()), activity: true }).await?;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use nhiguard_engine::text::{count, span};
+use nhiguard_engine::text::{count, span, word};
 use nhiguard_engine::{Decision, names};
 use nhiguard_investigate::{Wanted, inventory};
 use serde_json::json;
 
 use super::{Source, username};
-use crate::output::{self, columns, word};
+use crate::output::{self, columns};
 
 #[derive(clap::Args)]
 pub struct FindingsArgs {

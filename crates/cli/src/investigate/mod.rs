@@ -10,7 +10,7 @@ use anyhow::Context;
 use nhiguard_engine::names;
 use nhiguard_investigate::{Account, Snapshot, Wanted};
 
-use self::source::Source;
+use self::source::{Origin, Source};
 use crate::output;
 
 #[derive(clap::Subcommand)]
@@ -34,7 +34,7 @@ pub enum Command {
     /// Serve the page on this machine's loopback
     Ui(ui::Args),
     /// Print all the history as JSON: findings, deviations, responses and feedback
-    Export(Source),
+    Export(Origin),
 }
 
 #[derive(clap::Args)]

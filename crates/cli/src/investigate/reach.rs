@@ -9,7 +9,6 @@ use nhiguard_investigate::blast::{Contact, Radius};
 use nhiguard_investigate::{exposure, least, privileges};
 
 use super::{About, Source, username};
-use crate::offline;
 use crate::output::{self, columns};
 
 /// How many lines of each long list a table shows. JSON has them all.
@@ -72,7 +71,7 @@ impl Top {
 }
 
 pub async fn blast_radius(BlastArgs { dot, top, about }: &BlastArgs) -> anyhow::Result<()> {
-    let (snapshot, cluster) = about.source.with_rbac().await?;
+    let (snapshot, cluster) = about.source.with_rbac(None).await?;
     about.account(&snapshot)?;
     let radius = Radius::of(&snapshot, &cluster, &about.user, usize::MAX);
     if *dot {
@@ -110,7 +109,7 @@ pub async fn blast_radius(BlastArgs { dot, top, about }: &BlastArgs) -> anyhow::
 }
 
 pub async fn privileges(PrivilegesArgs { top, source }: &PrivilegesArgs) -> anyhow::Result<()> {
-    let (snapshot, cluster) = source.with_rbac().await?;
+    let (snapshot, cluster) = source.with_rbac(None).await?;
     let ranks = privileges::rank(&snapshot, &cluster);
     output::show(source.output, &ranks, || {
         let rows = ranks.iter().filter(|rank| !rank.declared_privileged).take(top.top).map(|rank| {
@@ -139,7 +138,7 @@ pub async fn privileges(PrivilegesArgs { top, source }: &PrivilegesArgs) -> anyh
 }
 
 pub async fn rbac(RbacArgs { until, about }: &RbacArgs) -> anyhow::Result<()> {
-    let (snapshot, cluster) = about.source.with_rbac().await?;
+    let (snapshot, cluster) = about.source.with_rbac(Some(&about.user)).await?;
     let (namespace, name) =
         names::service_account(&about.user).context("Roles are suggested only for service accounts")?;
     let until = until.map(Time::from).or_else(|| snapshot.first_deviation(&about.user));
@@ -177,7 +176,7 @@ pub async fn rbac(RbacArgs { until, about }: &RbacArgs) -> anyhow::Result<()> {
 
 pub async fn exposure(args: &ExposureArgs) -> anyhow::Result<()> {
     let mut indicators = args.source.inputs.config()?.indicators;
-    offline::add_indicators(&mut indicators, &args.indicators)?;
+    crate::config::add_indicators(&mut indicators, &args.indicators)?;
     let (snapshot, cluster) = args.source.all().await?;
     if let Some(unknown) = args.victim.iter().find(|user| !snapshot.accounts.contains_key(*user)) {
         anyhow::bail!("the victim {} is not known", names::short(unknown));

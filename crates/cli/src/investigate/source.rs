@@ -11,7 +11,7 @@ use nhiguard_investigate::{Cluster, Snapshot, Wanted};
 use nhiguard_proto::SnapshotRequest;
 use nhiguard_runtime::{chain, refusal};
 
-use crate::cluster::Installation;
+use crate::cluster::Operator;
 use crate::offline::{self, Inputs};
 use crate::output::Format;
 
@@ -20,13 +20,27 @@ pub struct Source {
     /// How to print
     #[arg(short, long, value_enum, default_value_t)]
     pub output: Format,
+    #[command(flatten)]
+    origin: Origin,
+}
+
+impl std::ops::Deref for Source {
+    type Target = Origin;
+
+    fn deref(&self) -> &Origin {
+        &self.origin
+    }
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Origin {
     /// Work offline on these audit logs: files, folders, or - for standard input
     #[arg(long, value_name = "PATH")]
     log: Vec<PathBuf>,
     #[command(flatten)]
     pub inputs: Inputs,
     #[command(flatten)]
-    installation: Installation,
+    operator: Operator,
 }
 
 const COLLECTIONS: [&str; 6] = [
@@ -38,24 +52,26 @@ const COLLECTIONS: [&str; 6] = [
     "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 ];
 
-impl Source {
+impl Origin {
     pub fn is_live(&self) -> bool {
         self.log.is_empty()
     }
 
     /// The snapshot alone, which needs no right to list objects.
     pub async fn snapshot(&self, wanted: Wanted) -> anyhow::Result<Snapshot> {
-        Ok(self.load(wanted, false).await?.0)
+        Ok(self.load(wanted, &[]).await?.0)
     }
 
     /// Everything.
     pub async fn all(&self) -> anyhow::Result<(Snapshot, Cluster)> {
-        self.load(Wanted { user: None, activity: true }, true).await
+        self.load(Wanted { user: None, activity: true }, &COLLECTIONS).await
     }
 
-    /// Everything, for a question that only RBAC can answer.
-    pub async fn with_rbac(&self) -> anyhow::Result<(Snapshot, Cluster)> {
-        let (snapshot, cluster) = self.all().await?;
+    /// For a question that only RBAC can answer: everything, or one identity and RBAC alone.
+    pub async fn with_rbac(&self, only: Option<&str>) -> anyhow::Result<(Snapshot, Cluster)> {
+        let collections = COLLECTIONS.into_iter().filter(|path| only.is_none() || path.contains("rbac"));
+        let wanted = Wanted { user: only.map(str::to_owned), activity: true };
+        let (snapshot, cluster) = self.load(wanted, &collections.collect::<Vec<_>>()).await?;
         if cluster.rbac.is_empty() {
             eprintln!(
                 "warning: no RBAC objects, so only what the log shows is known. Offline, pass --objects with the output of\n  {}",
@@ -65,16 +81,15 @@ impl Source {
         Ok((snapshot, cluster))
     }
 
-    async fn load(&self, wanted: Wanted, with_objects: bool) -> anyhow::Result<(Snapshot, Cluster)> {
+    async fn load(&self, wanted: Wanted, collections: &[&str]) -> anyhow::Result<(Snapshot, Cluster)> {
         if !self.is_live() {
             return Ok(offline::replay(&self.log, &self.inputs, wanted.activity)?.into_snapshot(&wanted));
-        } else if self.inputs.has_objects() {
-            bail!("--objects goes with --log. Without --log, the cluster is asked");
+        } else if self.inputs.are_given() {
+            bail!("--objects and --config go with --log. Without --log, the cluster is asked");
         }
-        let client = self.installation.connection.client().await?;
         let snapshot = async {
             let request = SnapshotRequest { user: wanted.user.unwrap_or_default(), activity: wanted.activity };
-            let mut pieces = self.installation.query(&client).await?.snapshot(request).await?.into_inner();
+            let mut pieces = self.operator.query().await?.snapshot(request).await?.into_inner();
             let mut compressed = Vec::new();
             while let Some(piece) = pieces.message().await? {
                 compressed.extend(piece.bytes);
@@ -83,18 +98,23 @@ impl Source {
                 .context("cannot read the operator's answer: is it of another release?")
         };
         tokio::try_join!(snapshot, async {
-            Ok(Cluster::new(if with_objects { list(&client).await? } else { Objects::default() }))
+            let client = self.operator.installation.connection.client();
+            Ok(Cluster::new(if collections.is_empty() {
+                Objects::default()
+            } else {
+                list(&client.await?, collections).await?
+            }))
         })
     }
 }
 
-async fn list(client: &kube::Client) -> anyhow::Result<Objects> {
+async fn list(client: &kube::Client, collections: &[&str]) -> anyhow::Result<Objects> {
     #[derive(serde::Deserialize)]
     struct Page {
         metadata: kube::core::ListMeta,
     }
     let mut objects = Objects::default();
-    for path in COLLECTIONS {
+    for &path in collections {
         let mut params = ListParams::default().limit(2000);
         loop {
             let page = client

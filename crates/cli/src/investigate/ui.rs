@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse};
 use nhiguard_investigate::page;
 
-use super::Source;
+use super::Origin;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
     #[command(flatten)]
-    source: Source,
+    source: Origin,
 }
 
 pub async fn run(Args { port, source }: Args) -> anyhow::Result<()> {

@@ -12,10 +12,11 @@ const REASONS_SHOWN: usize = 3;
 pub(super) fn render(report: &Report<'_>) -> String {
     // An ALERT that went on to a BLOCK is told once.
     let mut latest: Vec<&Finding> = report.findings.iter().collect();
-    latest.sort_by_key(|finding| {
-        (&finding.identities, &finding.suspect, std::cmp::Reverse((finding.decision, finding.time)))
-    });
-    latest.dedup_by_key(|finding| (&finding.identities, &finding.suspect));
+    fn matter(finding: &Finding) -> (&[String], &str) {
+        (&finding.identities, finding.suspect.as_deref().unwrap_or(finding.kind.title()))
+    }
+    latest.sort_by_key(|finding| (matter(finding), std::cmp::Reverse((finding.decision, finding.time))));
+    latest.dedup_by_key(|finding| matter(finding));
     latest.sort_by_key(|finding| (std::cmp::Reverse(finding.decision), finding.time));
 
     let with = |decision| latest.iter().filter(|finding| finding.decision == decision).count();

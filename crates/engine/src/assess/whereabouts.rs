@@ -57,6 +57,9 @@ impl Call<'_> {
         self.caller =
             self.token.find_caller(address).unwrap_or_else(|| self.token.add_caller(address, standing, event.time));
         let index = self.caller;
+        if just_confirmed {
+            (0..self.token.callers.len()).filter(|&other| other != index).for_each(|other| self.judge(other, true));
+        }
         let elsewhere = self.token.callers[index].standing != Standing::Owner;
         if elsewhere && matches!(event.resource, "tokenreviews" | "subjectaccessreviews") {
             return true;
@@ -71,11 +74,10 @@ impl Call<'_> {
             caller.unweighed += u32::from(event.time > self.token.forgiven);
             caller.foreign_agent |= foreign_agent;
             caller.acted |= !event.resource.starts_with("selfsubject");
-            self.judge(index, just_confirmed);
+            self.judge(index, false);
         } else {
             // The owner's call may be what shows that an earlier one was not the owner's.
-            let others = (0..self.token.callers.len()).filter(|&other| other != index);
-            others.for_each(|other| self.judge(other, just_confirmed));
+            (0..self.token.callers.len()).filter(|&other| other != index).for_each(|other| self.judge(other, false));
         }
         false
     }
@@ -112,7 +114,7 @@ impl Call<'_> {
             self.settle_at(address);
             return HOME;
         }
-        if self.token.home.moved.is_some_and(|(old, at)| old == address && time - at < IN_FLIGHT) {
+        if self.token.home.moved.as_deref().is_some_and(|&(old, at)| old == address && time - at < IN_FLIGHT) {
             return HOME;
         }
         let known = self.token.find_caller(Some(address)).map(|index| &self.token.callers[index]);
@@ -144,7 +146,7 @@ impl Call<'_> {
         let home = &mut self.token.home;
         if let Some(old) = home.addresses[usize::from(address.is_ipv6())].replace(address).filter(|&old| old != address)
         {
-            home.moved = Some((old, self.event.time));
+            home.moved = Some(Box::new((old, self.event.time)));
         }
         home.calls += 1;
         home.last = home.last.max(self.event.time);
@@ -193,9 +195,9 @@ impl Call<'_> {
     }
 
     /// Moves a caller's standing on, and weighs the calls that it made while that was unknown.
-    fn judge(&mut self, index: usize, just_confirmed: bool) {
+    fn judge(&mut self, index: usize, even_if_weighed: bool) {
         let caller = &self.token.callers[index];
-        let open = caller.standing != Standing::Owner && (caller.unweighed > 0 || just_confirmed);
+        let open = caller.standing != Standing::Owner && (caller.unweighed > 0 || even_if_weighed);
         let Some(address) = caller.address.filter(|_| open) else { return };
         let standing = match caller.standing {
             Standing::Thief => Standing::Thief,

@@ -88,9 +88,9 @@ impl Rule {
         &CATALOG
     }
 
-    /// Whether the rule can never match on a log without request bodies.
-    pub fn needs_bodies(&self) -> bool {
-        self.when.iter().all(|clause| clause.signals.intersects(Signals::FROM_BODY))
+    /// Whether the rule can never match on a log that lacks these signals.
+    pub fn needs(&self, lacking: Signals) -> bool {
+        self.when.iter().all(|clause| clause.signals.intersects(lacking))
     }
 
     pub(crate) fn is_unconditional(&self) -> bool {

@@ -141,3 +141,53 @@ fn a_legacy_token_ends_with_its_secret_and_is_blocked_anew_if_it_comes_back() {
     let again = world.view().suspects.remove(0);
     assert!(again.decision == Decision::Block && again.finding != first.finding);
 }
+
+#[test]
+fn a_benign_mark_also_covers_what_a_replayed_log_has_yet_to_show() {
+    let (mut world, second) =
+        (World::with_habit(REVOKING, owner()), Event { agent: "job/1", ..from("192.168.9.9", owner()) });
+    let (stored, marked) = (world.now, world.now + MINUTE);
+    world.wait(DAY);
+    world.engine.set_horizon(world.now);
+    world.declare("{}", &[("MarkBenign", marked)]);
+
+    world.now = stored;
+    world.repeat(3, &[second, owner()]);
+    assert_eq!(action(&world), (Some(Response::Annotate), Some(Withheld::OldLog)));
+    world.wait(DAY);
+    world.repeat(3, &[second, owner()]);
+    assert_eq!(world.view().decision, Decision::Allow);
+}
+
+#[test]
+fn a_block_from_status_stays_enforced_when_a_replay_decides_it_by_another_call() {
+    let thief = Event { agent: "curl/8", ..from("192.168.9.9", owner()) };
+    let [mut lost, mut replayed] = [(); 2].map(|()| World::with_habit(REVOKING, owner()));
+    lost.repeat(2, &[thief]);
+    replayed.engine.restore_block(USER, lost.view().suspects.remove(0));
+    replayed.engine.set_horizon(lost.now + DAY);
+    replayed.repeat(2, &[owner(), thief]);
+    assert_eq!((replayed.view().suspects.len(), action(&replayed)), (1, (Some(Response::Revoke), None)));
+}
+
+#[test]
+fn an_account_made_again_is_free_even_if_the_log_has_no_uids() {
+    let anonymous = Event { credential_id: "", ..outsider() };
+    let mut world = World::with_habit(REVOKING, anonymous);
+    world.declare("{}", &[("Block", world.now)]);
+    world.engine.end_account(USER, world.now);
+    world.wait(2 * MINUTE);
+    world.call(anonymous);
+    assert_eq!(world.view().decision, Decision::Allow);
+}
+
+#[test]
+fn a_last_call_with_the_old_accounts_token_does_not_end_the_new_ones() {
+    let old = Event { user_uid: "old", ..owner() };
+    let new = Event { user_uid: "new", pod_uid: "pod-2", ..from("10.1.0.2", owner()) };
+    let mut world = World::with_habit(REVOKING, old);
+    world.tell_of_pod(new);
+    world.repeat(2, &[new, Event { agent: "curl/8", ..from("192.168.9.9", new) }, old]);
+    let suspect = world.view().suspects.remove(0);
+    assert_eq!((suspect.decision, suspect.ended), (Decision::Block, None));
+}

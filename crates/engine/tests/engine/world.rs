@@ -66,7 +66,7 @@ impl World {
 
     pub fn tell_of_pod(&mut self, event: Event<'_>) {
         let pod = PodFact {
-            uid: event.pod_uid.into(),
+            key: nhiguard_engine::hash::key(0, event.pod_uid),
             name: event.pod_name.into(),
             user: event.user.into(),
             addresses: event.address.into_iter().collect(),

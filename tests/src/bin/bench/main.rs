@@ -8,7 +8,7 @@ mod scan;
 
 /// No default was chosen, and nothing was tuned, on the fleets of this seed.
 const SEED: u64 = 4217;
-const PARTS: [&str; 3] = ["scan", "investigate", "live"];
+const PARTS: [&str; 4] = ["scan", "engine", "investigate", "live"];
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -18,6 +18,7 @@ async fn main() -> anyhow::Result<()> {
     for part in PARTS.into_iter().filter(|part| named.is_empty() || named.iter().any(|name| name == part)) {
         match part {
             "scan" => scan::run(folder.path())?,
+            "engine" => scan::engine()?,
             "investigate" => investigate::run(folder.path())?,
             _ => live::run().await?,
         }

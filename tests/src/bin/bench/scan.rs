@@ -8,7 +8,7 @@ use anyhow::Result;
 use nhiguard_engine::time::{HOUR, MINUTE, Span};
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::{Log, envelopes};
-use nhiguard_tests::{built, nhiguard, repository};
+use nhiguard_tests::{built, nhiguard};
 use serde::de::IgnoredAny;
 
 use crate::cost::{self, Cost};
@@ -55,9 +55,9 @@ pub fn run(folder: &Path) -> Result<()> {
         "Against rsigma",
         "Two cores against one",
     ]);
-    for (accounts, lengths) in [(100, [20 * HOUR, 200 * HOUR]), (10_000, [30 * MINUTE, 5 * HOUR])] {
+    for (accounts, longest) in [(100, 200 * HOUR), (10_000, 5 * HOUR)] {
         let mut short = None::<(f64, f64, Option<f64>)>;
-        for length in lengths {
+        for length in [longest / 10, longest / 2, longest] {
             let log = fleet(accounts, length);
             log.save(&folder.join("audit.log"), &folder.join("objects.json"))?;
             let events = { log }.calls.len() as f64;
@@ -67,7 +67,7 @@ pub fn run(folder: &Path) -> Result<()> {
             let duckdb =
                 peer("duckdb").map(|mut it| cost::of(it.args(["-c", &query]).current_dir(folder))).transpose()?;
             let rules = "engine eval -r rules.yml -e @audit.log".split(' ');
-            let rsigma = peer("rsigma").filter(|_| short.is_none());
+            let rsigma = peer("rsigma").filter(|_| length == longest / 10);
             let rsigma = rsigma.map(|mut it| cost::once(it.args(rules).current_dir(folder))).transpose()?;
             let against = |peer: Option<Cost>| ratio(peer.map(|peer| peer.cpu), ours.cpu);
             let (Cost { seconds, cpu, peak_mib }, [duck, sigma]) = (ours, [duckdb, rsigma].map(against));
@@ -76,16 +76,18 @@ pub fn run(folder: &Path) -> Result<()> {
                 "| {accounts} | {events} | {seconds:.2} s | {peak_mib:.0} MiB | {rate:.0} | {duck} | {sigma} | {gain:.2} |"
             );
 
-            // Both logs have as many objects to load and as many first looks to take.
+            // By half way, the objects are loaded and most accounts are past their first calls, which cost most.
             let duckdb = duckdb.map(|duckdb| duckdb.cpu);
-            if let Some((fewer, less, peer_less)) = short.replace((events, cpu, duckdb)) {
+            if let Some((fewer, less, peer_less)) = short.replace((events, cpu, duckdb)).filter(|_| length == longest) {
                 let duck = ratio(duckdb.zip(peer_less).map(|(long, short)| long - short), cpu - less);
-                println!("| {accounts} | the difference | | | {:.0} | {duck} | | |", (events - fewer) / (cpu - less));
+                println!(
+                    "| {accounts} | the second half alone | | | {:.0} | {duck} | | |",
+                    (events - fewer) / (cpu - less)
+                );
             }
         }
     }
-    other_forms(folder)?;
-    engine()
+    other_forms(folder)
 }
 
 fn ratio(peer_cpu: Option<f64>, cpu: f64) -> String {
@@ -97,8 +99,7 @@ fn other_forms(folder: &Path) -> Result<()> {
     let time = |name: &str, command: &mut Command| {
         cost::of(command).map(|Cost { seconds, cpu, .. }| println!("| {name} | {seconds:.2} s | {cpu:.2} |"))
     };
-    let corpus = repository().join("../shared/corpus/dev");
-    if corpus.exists() {
+    if let Some(corpus) = nhiguard_sim::sample("corpus/dev") {
         time(
             "the labelled recording",
             nhiguard().args(["scan", "audit.jsonl.zst", "--objects", "objects.json.zst"]).current_dir(corpus),
@@ -121,7 +122,7 @@ fn micros_each(work: impl FnOnce() -> usize) -> f64 {
 }
 
 /// `scan` fits only the models that it asks. The operator fits them all, as this does.
-fn engine() -> Result<()> {
+pub fn engine() -> Result<()> {
     table(&[
         "Accounts",
         "serde_json passing over a record",
@@ -142,7 +143,11 @@ fn engine() -> Result<()> {
 
         let (mut engine, mut batch) = (log.engine().map_err(anyhow::Error::msg)?, nhiguard_engine::Batch::default());
         log.calls.iter().for_each(|call| batch.push(&call.event()));
-        let scoring = micros_each(|| batch.iter().filter(|event| engine.observe(event).counted).count());
+        let half = batch.len() / 2;
+        let mut score =
+            |events: std::ops::Range<usize>| events.filter(|&index| engine.observe(&batch.get(index)).counted).count();
+        score(0..half);
+        let scoring = micros_each(|| score(half..batch.len()));
 
         let (mut times, mut bytes) = (Vec::new(), 0);
         for (_, fit) in engine.take_fits().iter().take(500) {

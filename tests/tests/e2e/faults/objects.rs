@@ -1,10 +1,12 @@
 use anyhow::Result;
+use nhiguard_crds::Done;
 use nhiguard_engine::Decision;
+use nhiguard_engine::spec::Response;
 use nhiguard_tests::{Guard, run, tool, until};
 use serde_json::Value;
 
 use super::{DENY, is_refused, query, snapshot, until_refused};
-use crate::steal;
+use crate::{MAY_REVOKE, REVOKE, is_running, steal};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_account_made_again_keeps_its_baseline_and_its_new_tokens_are_free() -> Result<()> {
@@ -38,21 +40,29 @@ async fn deform(guard: &Guard, pointer: &str, value: Value) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_profile_that_is_deleted_or_malformed_frees_no_block() -> Result<()> {
-    let mut guard = Guard::start(DENY).await?;
+    let mut guard = Guard::start(&DENY.replace("maxResponse: Deny", MAY_REVOKE)).await?;
     let cart = guard.deploy("cart", 3, "").await?;
     steal(&cart[0]).await?;
     until_refused(&guard, &cart[0], true).await?;
+    guard.outcome("cart", Done::Annotated).await?;
     guard.kubectl("-n shop delete nhi cart --wait=false").await?;
     guard.status("cart", |status| status.decision == Decision::Block).await?;
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     deform(&guard, "/status/decision", "MAYBE".into()).await?;
     guard.status("cart", |status| status.decision == Decision::Block).await?;
 
-    deform(&guard, "/spec", serde_json::json!({"lifecycle": "Eternal"})).await?;
+    guard.account("cart", REVOKE).await?;
+    guard.status("cart", |status| status.settings.response == Response::Revoke).await?;
+    deform(&guard, "/spec/response", "Eternal".into()).await?;
     guard.operator.restart()?;
     guard.sidecar.restart()?;
     steal(&cart[1]).await?;
     until_refused(&guard, &cart[1], true).await?;
     assert!(is_refused(&guard, &cart[0]).await? && !is_refused(&guard, &cart[2]).await?);
+    let outcomes = "-n shop get nhi cart -o jsonpath={.status.suspects[*].outcome.result}";
+    until("both outcomes", async || Ok((guard.kubectl(outcomes).await? == "Annotated Annotated").then_some(())))
+        .await?;
+    assert!(is_running(&guard, &cart[1]).await?);
     let ready = "-n shop get nhi cart -o jsonpath={.status.conditions[0]}";
     until("the condition", async || Ok(guard.kubectl(ready).await?.contains("Eternal").then_some(()))).await?;
     assert!(guard.cli(&format!("explain shop/cart {}", query(&guard))).await?.contains(&cart[1].name));

@@ -44,7 +44,7 @@ async fn a_damaged_store_is_refused_and_a_backup_replaces_it_without_reviving_a_
 
     guard.operator.kill();
     let mut damaged = fs::read(data.join("nhiguard.redb"))?;
-    damaged.truncate(damaged.len() / 2);
+    damaged.truncate((damaged.len() / 2) | 1);
     fs::write(data.join("nhiguard.redb"), &damaged)?;
     guard.operator.restart()?;
     until_probe(&guard, "readyz", "it is damaged").await?;
@@ -53,7 +53,7 @@ async fn a_damaged_store_is_refused_and_a_backup_replaces_it_without_reviving_a_
     let restore = format!("restore {} --data {}", copy.display(), data.display());
     guard.cli(&restore).await?;
     catch_up(&guard, "fourth").await?;
-    assert!(fs::read(data.join("nhiguard.replaced.redb"))? == damaged);
+    assert!(fs::read(data.join("nhiguard.replaced.1.redb"))? == damaged);
     let refused = async |guard: &Guard| {
         tokio::try_join!(is_refused(guard, &before), is_refused(guard, &lifted), is_refused(guard, &after))
     };

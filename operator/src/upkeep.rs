@@ -1,0 +1,65 @@
+//! What the state needs after a start, and from time to time.
+
+use nhiguard_engine::time::{DAY, Span};
+use nhiguard_engine::{Credential, Decision, Time, names};
+use nhiguard_runtime::now;
+
+use crate::state::State;
+use crate::status;
+
+/// An account that comes back within this time, as after a reinstall, finds its baseline.
+const BASELINE_OUTLIVES: Span = 30 * DAY;
+
+impl State {
+    /// Catches up with what happened while the operator was away. Status outlives even a lost store, so its
+    /// blocks are taken back before the overrides that may lift them.
+    pub fn catch_up(&mut self, restored: bool) {
+        let now = now();
+        self.engine.set_horizon(self.installed);
+        if restored {
+            self.engine.disarm_blocks();
+        }
+        for (user, account) in &mut self.accounts {
+            let Some(profile) = &account.profile else { continue };
+            if let Some(status) = &profile.status {
+                status::blocks(status, now).for_each(|suspect| self.engine.restore_block(user, suspect));
+                account.outcomes.extend(
+                    status
+                        .suspects
+                        .iter()
+                        .filter_map(|suspect| Some((suspect.finding.clone(), suspect.outcome.clone()?))),
+                );
+            }
+            self.engine.refresh(user, now);
+            self.engine.declare(user, &profile.declared, &profile.overrides, now);
+            for suspect in
+                self.engine.view(user, now).suspects.iter().filter(|suspect| suspect.decision == Decision::Block)
+            {
+                let credential = Credential::parse(&suspect.credential);
+                if matches!(credential, Credential::Pod(uid) if !self.engine.knows_pod(uid)) {
+                    self.engine.end(user, credential, now);
+                }
+            }
+        }
+        self.loaded = true;
+    }
+
+    /// Drops activity from before `cutoff`, people not seen since, and the identities of accounts that are long gone.
+    pub fn tidy(&mut self, now: Time, cutoff: Time) {
+        self.recorder.retain(cutoff);
+        let exists = |user: &str| self.accounts.get(user).is_some_and(|account| account.uid.is_some());
+        let departed = self.engine.users().filter(|user| !exists(user));
+        let idle = |user: &&str| {
+            self.engine.view(user, now).seen.is_none_or(|(first, last)| match names::service_account(user) {
+                Some(_) => now - last > (last - first).clamp(DAY, BASELINE_OUTLIVES),
+                None => last < cutoff,
+            })
+        };
+        let departed: Vec<_> = departed.filter(idle).map(str::to_owned).collect();
+        for user in &departed {
+            self.engine.forget(user);
+            self.recorder.forget(user);
+        }
+        self.forgotten.extend(departed);
+    }
+}
