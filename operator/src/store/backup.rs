@@ -53,11 +53,12 @@ pub fn restore(mut copy: impl Read, folder: &Path) -> Result<(), StoreError> {
         Err(StoreError::Damaged(why)) => return Err(StoreError::NotABackup(why)),
         Err(error) => return Err(error),
     }
-    let database = redb::Database::builder().set_cache_size(super::CACHE).open(staged.path())?;
+    let mut database = redb::Database::builder().set_cache_size(super::CACHE).open(staged.path())?;
     let transaction = database.begin_write()?;
     format::mark_installed(&transaction)?;
     transaction.open_table(META)?.insert(RESTORED, &[][..])?;
     transaction.commit()?;
+    database.compact(redb::CompactionMode::Balanced)?;
     drop(database);
     Ok(put(staged, folder, WAITING)?)
 }

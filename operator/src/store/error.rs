@@ -44,6 +44,6 @@ macro_rules! store_errors {
 }
 
 store_errors!(
-    database: redb::DatabaseError, redb::TransactionError, redb::TableError, redb::StorageError, redb::CommitError;
+    database: redb::DatabaseError, redb::TransactionError, redb::TableError, redb::StorageError, redb::CommitError, redb::CompactionError;
     encoding: postcard::Error, serde_json::Error
 );

@@ -1,4 +1,4 @@
-//! The operator and a sidecar against a real API server, at the size of the largest cluster.
+//! The operator and a sidecar against a real API server: a small cluster, and the largest that Kubernetes supports.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -19,6 +19,23 @@ const RATE: u32 = 20_000;
 const THEFTS: usize = 300;
 
 pub async fn run() -> Result<()> {
+    small_cluster().await?;
+    large_cluster().await
+}
+
+async fn small_cluster() -> Result<()> {
+    let length = 200 * HOUR;
+    let fleet = Fleet { accounts: 100, replicas: 6, start: now() + -length, length, pace: MINUTE }.generate(SEED);
+    let cluster = Cluster::start_api_server().await?;
+    let log = cluster.path("fleet.log");
+    cluster.load(&fleet.objects()).await?;
+    let guard = Guard::install(cluster, CONFIG, &log).await?;
+    table(&["With 100 accounts, after", "Events a CPU-second", "Operator", "Sidecar"]);
+    let rate = ingest(&guard, &log, fleet.calls.iter().cloned()).await?;
+    row(&guard, &format!("the first {} events", fleet.calls.len()), Some(rate))
+}
+
+async fn large_cluster() -> Result<()> {
     let length = 6 * HOUR;
     let fleet = Fleet { accounts: 10_000, replicas: 6, start: now() + -length, length, pace: MINUTE }.generate(SEED);
     let cluster = Cluster::start_api_server().await?;
