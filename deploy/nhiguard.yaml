@@ -1121,7 +1121,7 @@ spec:
     - metadata: {name: data}
       spec:
         accessModes: [ReadWriteOnce]
-        resources: {requests: {storage: 2Gi}}
+        resources: {requests: {storage: 4Gi}}
 
 ---
 # Source: nhiguard/templates/admission.yaml

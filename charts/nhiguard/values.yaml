@@ -56,7 +56,7 @@ isolation:
 
 operator:
   storage:
-    size: 2Gi
+    size: 4Gi
     # The default is the cluster's default StorageClass. With none, set this, or one of the next two.
     className: ""
     existingClaim: ""

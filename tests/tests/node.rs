@@ -75,7 +75,7 @@ async fn defaults_only_annotate(cluster: &Cluster) -> Result<()> {
     std::fs::create_dir(&volume)?;
     std::fs::set_permissions(&volume, std::fs::Permissions::from_mode(0o777))?;
     let spec = format!(
-        "{{capacity: {{storage: 2Gi}}, accessModes: [ReadWriteOnce], hostPath: {{path: {}}}}}",
+        "{{capacity: {{storage: 4Gi}}, accessModes: [ReadWriteOnce], hostPath: {{path: {}}}}}",
         volume.display()
     );
     cluster.apply(&format!("apiVersion: v1\nkind: PersistentVolume\nmetadata: {{name: data}}\nspec: {spec}")).await?;

@@ -79,7 +79,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         FailOn::Alert => Decision::Alert,
         FailOn::Block => Decision::Block,
     });
-    let failed = limit.is_some_and(|limit| replay.findings.iter().any(|finding| finding.decision >= limit));
+    // In a flood, a decision may have no finding.
+    let decisions = report.findings.iter().map(|it| it.decision).chain(report.identities.iter().map(|it| it.decision));
+    let failed = limit.is_some() && decisions.max() >= limit;
     if let Some(path) = &args.html {
         let (snapshot, cluster) = replay.into_snapshot(&Wanted { user: None, activity: true });
         std::fs::write(path, page::render(&snapshot, &cluster))

@@ -6,7 +6,7 @@ mod live;
 mod reviews;
 mod scan;
 
-/// No default was chosen, and nothing was tuned, on the fleets of this seed.
+/// No default of the detectors was chosen on the fleets of this seed.
 const SEED: u64 = 4217;
 const PARTS: [&str; 4] = ["scan", "engine", "investigate", "live"];
 
