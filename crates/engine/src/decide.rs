@@ -86,11 +86,10 @@ impl Identity {
         let same = |other: &&Charge| {
             other.decision == decision && other.kind == charge.kind && moment.time - other.since < HOUR
         };
-        let mut charges = self.tokens.values().filter_map(|token| token.charge.as_deref());
-        if let Some(finding) =
-            (decision == Decision::Alert).then(|| Some(charges.find(same)?.finding.clone())).flatten()
+        if decision == Decision::Alert
+            && let Some(twin) = self.tokens.values().filter_map(|token| token.charge.as_deref()).find(same)
         {
-            charge.finding = finding;
+            charge.finding = twin.finding.clone();
             self.tokens[index].charge = Some(Box::new(charge));
             return None;
         }

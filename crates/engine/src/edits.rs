@@ -8,7 +8,7 @@ use crate::decide::Moment;
 use crate::finding::{Finding, Kind, Withheld};
 use crate::identity::Identity;
 use crate::settings::Settings;
-use crate::spec::{MAX_OVERRIDES, Override, OverrideAction};
+use crate::spec::{self, MAX_OVERRIDES, Override, OverrideAction};
 use crate::time::Time;
 use crate::token::Standing;
 use crate::trust::Decision;
@@ -24,7 +24,7 @@ pub(crate) struct Lift {
 
 impl Lift {
     fn covers(&self, credential: &str) -> bool {
-        self.credential.as_deref().is_none_or(|own| own == credential)
+        spec::covers(self.credential.as_deref(), credential)
     }
 }
 

@@ -199,9 +199,14 @@ pub enum OverrideAction {
     MarkConfirmed,
 }
 
+/// An override that names no credential is about them all.
+pub(crate) fn covers(named: Option<&str>, credential: &str) -> bool {
+    named.is_none_or(|named| named == credential)
+}
+
 impl Override {
     pub fn covers(&self, credential: &str) -> bool {
-        self.credential.as_deref().is_none_or(|own| own == credential)
+        covers(self.credential.as_deref(), credential)
     }
 
     pub fn lifts(&self) -> bool {

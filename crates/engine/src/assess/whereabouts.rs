@@ -58,7 +58,7 @@ impl Call<'_> {
             self.token.find_caller(address).unwrap_or_else(|| self.token.add_caller(address, standing, event.time));
         let index = self.caller;
         if just_confirmed {
-            (0..self.token.callers.len()).filter(|&other| other != index).for_each(|other| self.judge(other, true));
+            self.judge_others(true);
         }
         let elsewhere = self.token.callers[index].standing != Standing::Owner;
         if elsewhere && matches!(event.resource, "tokenreviews" | "subjectaccessreviews") {
@@ -77,7 +77,7 @@ impl Call<'_> {
             self.judge(index, false);
         } else {
             // The owner's call may be what shows that an earlier one was not the owner's.
-            (0..self.token.callers.len()).filter(|&other| other != index).for_each(|other| self.judge(other, false));
+            self.judge_others(false);
         }
         false
     }
@@ -192,6 +192,13 @@ impl Call<'_> {
         }
         self.baseline.learn(lesson, State::Trusted, self.event.time);
         Standing::Owner
+    }
+
+    fn judge_others(&mut self, even_if_weighed: bool) {
+        let own = self.caller;
+        (0..self.token.callers.len())
+            .filter(|&other| other != own)
+            .for_each(|other| self.judge(other, even_if_weighed));
     }
 
     /// Moves a caller's standing on, and weighs the calls that it made while that was unknown.
