@@ -20,6 +20,7 @@ pub mod pod;
 mod split;
 mod tally;
 mod uri;
+mod yaml;
 
 pub use decode::{Decoded, decode};
 pub use frame::MAX_RECORD;

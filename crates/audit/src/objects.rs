@@ -10,10 +10,11 @@ use nhiguard_engine::spec::{Declared, Override};
 use nhiguard_engine::{Engine, Time, names};
 use rayon::prelude::*;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::input;
 use crate::pod::{self, SlimPod};
+use crate::{input, yaml};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read objects from {}: {why}", path.display())]
@@ -48,8 +49,7 @@ pub struct ProfileSpec {
 
 #[derive(Deserialize)]
 struct Header<'a> {
-    #[serde(default)]
-    kind: String,
+    kind: Option<String>,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
@@ -73,6 +73,8 @@ struct Access {
 }
 
 pub const TOKEN_SECRET: &str = "kubernetes.io/service-account-token";
+/// The annotation that says whose token such a Secret holds.
+pub const TOKEN_ACCOUNT: &str = "kubernetes.io/service-account.name";
 
 impl Objects {
     /// Adds the output of `kubectl get -o json` or `-o yaml`.
@@ -96,12 +98,9 @@ impl Objects {
             }
             return Ok(());
         }
-        // A dump of a large cluster is far past the parser's default budget. Its limits on aliases still apply.
-        let options = serde_saphyr::options! { budget: None };
-        let documents: Vec<serde_json::Value> =
-            serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())?;
-        let mut objects = documents.iter().filter(|document| document.is_object());
-        objects.try_for_each(|document| self.add(&document.to_string(), "")).map_err(|error| error.to_string())
+        let documents = yaml::to_json(text).map_err(|error| error.to_string())?;
+        let mut objects = documents.iter().filter(|json| json.starts_with('{'));
+        objects.try_for_each(|json| self.add(json, "")).map_err(|error| error.to_string())
     }
 
     fn add(&mut self, json: &str, listed_kind: &str) -> serde_json::Result<()> {
@@ -109,7 +108,7 @@ impl Objects {
     }
 
     fn add_known(&mut self, json: &str, header: Header<'_>, listed_kind: &str) -> serde_json::Result<()> {
-        let kind = if header.kind.is_empty() { listed_kind } else { &header.kind };
+        let kind = header.kind.as_deref().filter(|kind| !kind.is_empty()).unwrap_or(listed_kind);
         if let Some(items) = header.items {
             self.count += usize::from(items.is_empty());
             let read = |items: &[&RawValue]| {
@@ -119,6 +118,14 @@ impl Objects {
             let parts: Vec<_> = items.par_chunks(512).map(read).collect();
             return parts.into_iter().try_for_each(|part| part.map(|part| self.append(part)));
         }
+        self.add_object(json, kind).or_else(|_| {
+            let mut object = serde_json::from_str(json)?;
+            yaml::fill_in(&mut object);
+            self.add_object(&object.to_string(), kind).map_err(|error| blame(&object, kind, &error))
+        })
+    }
+
+    fn add_object(&mut self, json: &str, kind: &str) -> serde_json::Result<()> {
         match kind {
             "Pod" => {
                 let object: SlimPod = serde_json::from_str(json)?;
@@ -168,6 +175,14 @@ impl Objects {
     }
 }
 
+/// Names the object, in place of a line and column that are not the file's.
+fn blame(object: &Value, kind: &str, error: &serde_json::Error) -> serde_json::Error {
+    let name: Vec<_> = ["namespace", "name"].iter().filter_map(|key| object["metadata"][key].as_str()).collect();
+    let error = error.to_string();
+    let why = error.rsplit_once(" at line ").map_or(&*error, |(why, _)| why);
+    serde::de::Error::custom(nhiguard_engine::text::printable(&format!("{kind} {}: {why}", name.join("/")), 500))
+}
+
 /// The username of the account that an object is named after.
 pub fn user_of(metadata: &ObjectMeta) -> String {
     names::username(metadata.namespace.as_deref().unwrap_or("default"), metadata.name.as_deref().unwrap_or_default())
@@ -175,7 +190,7 @@ pub fn user_of(metadata: &ObjectMeta) -> String {
 
 /// The name of the account whose legacy token a Secret holds.
 pub fn account_of_token(secret: &ObjectMeta) -> Option<&String> {
-    secret.annotations.as_ref()?.get("kubernetes.io/service-account.name")
+    secret.annotations.as_ref()?.get(TOKEN_ACCOUNT)
 }
 
 pub fn account(metadata: &ObjectMeta) -> Fact {
