@@ -8,7 +8,7 @@ use axum::body::Bytes;
 use nhiguard_proto::trust_client::TrustClient;
 use nhiguard_proto::{Credential, Decision, Subject, Verdict};
 use nhiguard_runtime::health::Health;
-use nhiguard_runtime::tls;
+use nhiguard_runtime::{listener, tls};
 use serde_json::{Value, json};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig};
 
@@ -45,6 +45,7 @@ async fn main() -> anyhow::Result<()> {
         )
     };
     let certificate = tls::Certificate::follow(secrets, secret.leak(), &Health::default());
-    Ok(tls::serve(&certificate, tokio::net::TcpListener::bind(listen).await?, axum::Router::new().fallback(admit))
-        .await?)
+    let (socket, routes) = (tokio::net::TcpListener::bind(listen).await?, axum::Router::new().fallback(admit));
+    listener::serve(&certificate, socket, listener::Limits::default(), routes).await;
+    Ok(())
 }

@@ -31,7 +31,7 @@ use kube::Api;
 use nhiguard_engine::Config;
 use nhiguard_investigate::Pseudonyms;
 use nhiguard_runtime::health::Health;
-use nhiguard_runtime::{objects, tls};
+use nhiguard_runtime::{listener, objects, tls};
 use tokio::net::TcpListener;
 
 use crate::state::Shared;
@@ -97,12 +97,9 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
     let checkpoints = checkpoint::Checkpoints::new(shared.clone(), store, health.clone());
     let checkpoints =
         nhiguard_runtime::on_own_thread("store", checkpoints.run(until_stopped(terminated, options.data.clone())));
-    let serve = tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(Duration::from_secs(20)))
-        .add_service(score::service(client.clone(), shared.clone()))
-        .serve_with_incoming(certificate.accept(grpc));
+    let serve = listener::serve(&certificate, grpc, score::LIMITS, score::routes(client.clone(), shared.clone()));
     tokio::select! {
-        served = serve => served?,
+        () = serve => {}
         served = answer => served?,
         () = reconcile::run(client.clone(), &shared, &health) => {}
         () = announce::run(client.clone(), &shared) => {}

@@ -10,11 +10,11 @@ use nhiguard_investigate::Happening;
 use nhiguard_proto::feed_request::Message;
 use nhiguard_proto::score_server::{Score, ScoreServer};
 use nhiguard_proto::{Delivery, FLEETING, FeedRequest, FeedResponse, MAX_MESSAGE, ReportRequest, ReportResponse};
-use nhiguard_runtime::auth::Authenticator;
-use nhiguard_runtime::{counter, now};
+use nhiguard_runtime::listener::Limits;
+use nhiguard_runtime::{auth, counter, now};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::metadata::MetadataMap;
+use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::state::{Shared, State};
@@ -28,27 +28,18 @@ counter!(EVENTS, "nhiguard_events", "Audit events received");
 counter!(SKIPPED, "nhiguard_records_skipped", "Audit records that could not be read");
 counter!(GAPS, "nhiguard_gaps", "Places where audit records are known to be missing");
 
-pub(crate) struct Service {
-    authenticator: Authenticator,
-    sidecar: String,
+/// The sidecars' connections do not count against the memory, and they send much at once.
+pub(crate) const LIMITS: Limits = Limits { memory: 32 << 20, window: 1 << 20 };
+
+struct Service {
     shared: Arc<Shared>,
 }
 
-pub(crate) fn service(client: kube::Client, shared: Arc<Shared>) -> ScoreServer<Service> {
+pub(crate) fn routes(client: kube::Client, shared: Arc<Shared>) -> axum::Router {
+    [&EVENTS, &SKIPPED, &GAPS].into_iter().for_each(|counter| counter.add(0, &[]));
     let sidecar = names::username(&shared.config.namespace, SIDECAR_ACCOUNT);
-    ScoreServer::new(Service { authenticator: Authenticator::new(client), sidecar, shared })
-        .max_decoding_message_size(MAX_MESSAGE)
-}
-
-impl Service {
-    async fn admit(&self, metadata: &MetadataMap) -> Result<(), Status> {
-        let caller = self.authenticator.caller(metadata).await?;
-        if *caller == self.sidecar {
-            Ok(())
-        } else {
-            Err(Status::permission_denied(format!("only {} may call Score, not {caller}", self.sidecar)))
-        }
-    }
+    let score = ScoreServer::new(Service { shared }).max_decoding_message_size(MAX_MESSAGE);
+    auth::require(Routes::new(score).into_axum_router(), client, Some(sidecar))
 }
 
 #[tonic::async_trait]
@@ -56,8 +47,7 @@ impl Score for Service {
     type FeedStream = ReceiverStream<Result<FeedResponse, Status>>;
 
     async fn feed(&self, request: Request<Streaming<FeedRequest>>) -> Result<Response<Self::FeedStream>, Status> {
-        let (metadata, _, mut requests) = request.into_parts();
-        self.admit(&metadata).await?;
+        let mut requests = request.into_inner();
         let Some(FeedRequest { message: Some(Message::Source(name)) }) = requests.message().await? else {
             return Err(Status::invalid_argument("the first message must name the source"));
         };
@@ -72,7 +62,6 @@ impl Score for Service {
     }
 
     async fn report(&self, request: Request<ReportRequest>) -> Result<Response<ReportResponse>, Status> {
-        self.admit(request.metadata()).await?;
         let ReportRequest { account, finding, result, message } = request.into_inner();
         let result =
             serde_json::from_value(result.into()).map_err(|error| Status::invalid_argument(error.to_string()))?;

@@ -21,7 +21,7 @@ use std::time::Duration;
 use kube::Api;
 use nhiguard_engine::Config;
 use nhiguard_runtime::health::Health;
-use nhiguard_runtime::{objects, tls};
+use nhiguard_runtime::{listener, objects, tls};
 use tokio::net::TcpListener;
 
 use crate::index::Index;
@@ -52,8 +52,6 @@ pub struct Options {
 pub enum Error {
     #[error("cannot listen on {0}")]
     Listen(SocketAddr, #[source] std::io::Error),
-    #[error("cannot serve gRPC")]
-    Serve(#[from] tonic::transport::Error),
     #[error("cannot describe the gRPC API")]
     Reflection(#[from] tonic_reflection::server::Error),
     #[error("cannot start a thread")]
@@ -92,10 +90,9 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     // API servers wait for these answers, so neither a watch nor a source may hold them up.
     let mut serve = std::pin::pin!(nhiguard_runtime::on_own_thread("answers", async move {
         let (grpc, https) = (move_here(grpc, options.listen)?, move_here(https, options.webhook_listen)?);
-        tokio::select! {
-            served = trust.serve_with_incoming(certificate.accept(grpc)) => served.map_err(Error::Serve),
-            served = tls::serve(&certificate, https, webhooks) => served.map_err(|error| Error::Listen(options.webhook_listen, error)),
-        }
+        let serve = |socket, routes| listener::serve(&certificate, socket, listener::Limits::default(), routes);
+        tokio::join!(serve(grpc, trust), serve(https, webhooks));
+        Ok::<_, Error>(())
     }));
     tokio::select! {
         served = &mut serve => served.map_err(Error::Thread)??,

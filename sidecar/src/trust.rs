@@ -3,23 +3,30 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use axum::Router;
+use axum::middleware::from_fn_with_state;
 use nhiguard_engine::spec::Response as Enforce;
 use nhiguard_engine::{Decision, names};
 use nhiguard_proto::trust_server::{Trust, TrustServer};
 use nhiguard_proto::{self as proto, Action, CheckManyRequest, CheckManyResponse, Subject, Verdict, WatchRequest};
-use nhiguard_runtime::auth::Authenticator;
+use nhiguard_runtime::auth;
+use nhiguard_runtime::listener::{Tab, whole_body};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::Server;
-use tonic::transport::server::Router;
+use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
 use crate::index::{Answer, Contents, Index, Presented};
 
 const MAX_SUBJECTS: usize = 1000;
+/// Enough for that many subjects with the longest names. Decoding can take 36 times as much.
+const MAX_REQUEST: usize = 512 << 10;
+/// For health and reflection, which need no token.
+const MAX_OPEN_REQUEST: usize = 4 << 10;
+/// What a stream keeps for each subject that it follows, with copies of names of usual length.
+const FOLLOWED: usize = 512;
 
 struct Service {
-    authenticator: Authenticator,
     index: Arc<Index>,
 }
 
@@ -32,11 +39,14 @@ pub(crate) async fn routes(client: kube::Client, index: Arc<Index>) -> Result<Ro
             .register_encoded_file_descriptor_set(proto::TRUST_DESCRIPTOR)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    Ok(Server::builder()
-        .add_service(TrustServer::new(Service { authenticator: Authenticator::new(client), index }))
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?))
+    let trust =
+        Routes::new(TrustServer::new(Service { index }).max_decoding_message_size(MAX_REQUEST)).into_axum_router();
+    let trust = auth::require(trust.route_layer(from_fn_with_state(MAX_REQUEST, whole_body)), client, None);
+    Ok(Routes::from(trust)
+        .add_service(health.max_decoding_message_size(MAX_OPEN_REQUEST))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_OPEN_REQUEST))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_OPEN_REQUEST))
+        .into_axum_router())
 }
 
 #[tonic::async_trait]
@@ -44,12 +54,10 @@ impl Trust for Service {
     type WatchStream = ReceiverStream<Result<Verdict, Status>>;
 
     async fn check(&self, request: Request<Subject>) -> Result<Response<Verdict>, Status> {
-        self.authenticator.caller(request.metadata()).await?;
         Ok(Response::new(verdict(&self.index.read(), normalise(request.into_inner())?)))
     }
 
     async fn check_many(&self, request: Request<CheckManyRequest>) -> Result<Response<CheckManyResponse>, Status> {
-        self.authenticator.caller(request.metadata()).await?;
         let (subjects, contents) = (normalise_all(request.into_inner().subjects)?, self.index.read());
         Ok(Response::new(CheckManyResponse {
             verdicts: subjects.into_iter().map(|subject| verdict(&contents, subject)).collect(),
@@ -57,9 +65,15 @@ impl Trust for Service {
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
-        self.authenticator.caller(request.metadata()).await?;
         let (sender, receiver) = mpsc::channel(64);
-        tokio::spawn(follow(self.index.clone(), normalise_all(request.into_inner().subjects)?, sender));
+        let (index, (_, extensions, request)) = (self.index.clone(), request.into_parts());
+        let subjects = normalise_all(request.subjects)?;
+        let followed = if subjects.is_empty() { index.read().accounts.len() } else { subjects.len() };
+        let charge = extensions.get::<Tab>().map(|tab| tab.charge(followed * FOLLOWED));
+        tokio::spawn(async move {
+            follow(index, subjects, sender).await;
+            drop(charge);
+        });
         Ok(Response::new(ReceiverStream::new(receiver)))
     }
 }

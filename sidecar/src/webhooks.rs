@@ -2,24 +2,28 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
 
-use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use axum::{Extension, Router};
 use futures::StreamExt;
 use kube::Api;
 use nhiguard_engine::spec::Response as Action;
-use nhiguard_engine::{Kind, names};
+use nhiguard_engine::{Kind, names, text};
 use nhiguard_runtime::health::Health;
+use nhiguard_runtime::listener::{Tab, whole_body};
 use nhiguard_runtime::objects::{PROBE_ANSWER, PROBE_USER, WEBHOOK_TOKEN};
-use nhiguard_runtime::telemetry::KeyValue;
+use nhiguard_runtime::telemetry::{self, KeyValue};
 use nhiguard_runtime::watch::{self, Change};
 use nhiguard_runtime::{counter, tls};
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -28,8 +32,11 @@ use crate::source::Spool;
 
 /// Two objects of the API server's largest size, and then some.
 const MAX_REVIEW: usize = 8 << 20;
+/// An API server's is a UUID. It is repeated in the answer, which must stay small.
+const MAX_UID: usize = 128;
 /// The bytes of all the audit batches that are being received at once.
 const AUDIT_MEMORY: usize = 48 << 20;
+const AUDIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 counter!(REVIEWS, "nhiguard_reviews", "Admission and authorization requests, by what was answered");
 
@@ -63,12 +70,33 @@ pub(crate) fn routes(
             _ => Vec::new(),
         };
     });
+    let labels = |values: &[&str]| values.iter().map(|&value| value.to_owned()).collect();
+    telemetry::start_at_zero(
+        &REVIEWS,
+        &[("webhook", labels(&["admission", "authorization"])), ("result", labels(&["passed", "flagged", "refused"]))],
+    );
+    let review = from_fn_with_state(MAX_REVIEW, whole_body);
     Router::new()
-        .route("/admit", post(admit))
-        .route("/authorize", post(authorize))
+        .route("/authorize", post(authorize).layer(review.clone()))
         .route("/audit", post(audit))
-        .layer(DefaultBodyLimit::max(MAX_REVIEW))
+        .route_layer(from_fn_with_state(webhooks.clone(), only_api_servers))
+        .route("/admit", post(admit).layer(review))
+        .layer(DefaultBodyLimit::disable())
         .with_state(webhooks)
+}
+
+/// It comes before any of the body is read.
+async fn only_api_servers(
+    State(webhooks): State<Arc<Webhooks>>,
+    Extension(tab): Extension<Tab>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if !webhooks.is_api_server(request.headers()) {
+        return StatusCode::UNAUTHORIZED.into_response();
+    }
+    tab.waive();
+    next.run(request).await
 }
 
 #[derive(Default, Deserialize)]
@@ -83,10 +111,28 @@ struct User<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Extra {
-    #[serde(rename = "authentication.kubernetes.io/credential-id")]
-    id: Vec<String>,
-    #[serde(rename = "authentication.kubernetes.io/pod-uid")]
-    pod_uid: Vec<String>,
+    #[serde(rename = "authentication.kubernetes.io/credential-id", deserialize_with = "first")]
+    id: String,
+    #[serde(rename = "authentication.kubernetes.io/pod-uid", deserialize_with = "first")]
+    pod_uid: String,
+}
+
+/// The first of a list. Keeping them all would take many times the bytes that a caller sent.
+fn first<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    struct First;
+    impl<'de> Visitor<'de> for First {
+        type Value = String;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            formatter.write_str("a list of strings")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<String, A::Error> {
+            let first = list.next_element()?.unwrap_or_default();
+            IgnoredAny.visit_seq(list).map(|_| first)
+        }
+    }
+    deserializer.deserialize_seq(First)
 }
 
 enum Ruling {
@@ -103,11 +149,10 @@ impl Webhooks {
 
     /// The caller may be the thief, so it learns the kind of reason and no more.
     fn rule(&self, webhook: &'static str, user: &User<'_>) -> Ruling {
-        let first = |values: &'_ [String]| values.first().cloned().unwrap_or_default();
-        let answer = self.index.read().answer(
-            &user.username,
-            Some(Presented { id: &first(&user.extra.id), pod_uid: &first(&user.extra.pod_uid) }),
-        );
+        let answer = self
+            .index
+            .read()
+            .answer(&user.username, Some(Presented { id: &user.extra.id, pod_uid: &user.extra.pod_uid }));
         let why = || {
             format!(
                 "{}; see NHIProfile {}",
@@ -133,6 +178,10 @@ fn reply(body: String) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
+fn not_a(kind: &str, why: impl ToString) -> Response {
+    (StatusCode::BAD_REQUEST, format!("not {kind}: {}", text::printable(&why.to_string(), 200))).into_response()
+}
+
 /// API servers call this with no credentials, so it has no side effects.
 async fn admit(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
     #[derive(Deserialize)]
@@ -148,8 +197,9 @@ async fn admit(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
         user_info: User<'a>,
     }
     let Request { uid, user_info } = match serde_json::from_slice::<Review<'_>>(&body) {
-        Ok(review) => review.request,
-        Err(error) => return (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")).into_response(),
+        Ok(review) if review.request.uid.get().len() <= MAX_UID => review.request,
+        Ok(_) => return not_a("an AdmissionReview", "its uid is too long"),
+        Err(error) => return not_a("an AdmissionReview", error),
     };
     let ruling = if user_info.username == PROBE_USER {
         Ruling::Refuse(PROBE_ANSWER.to_owned())
@@ -169,18 +219,15 @@ async fn admit(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
 }
 
 /// It denies, or has no opinion. It never allows.
-async fn authorize(State(webhooks): State<Arc<Webhooks>>, headers: HeaderMap, body: Bytes) -> Response {
+async fn authorize(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
     #[derive(Deserialize)]
     struct Review<'a> {
         #[serde(borrow)]
         spec: User<'a>,
     }
-    if !webhooks.is_api_server(&headers) {
-        return StatusCode::UNAUTHORIZED.into_response();
-    }
     let user = match serde_json::from_slice::<Review<'_>>(&body) {
         Ok(review) => review.spec,
-        Err(error) => return (StatusCode::BAD_REQUEST, format!("not a SubjectAccessReview: {error}")).into_response(),
+        Err(error) => return not_a("a SubjectAccessReview", error),
     };
     // The probe of admission must get past authorization, so this one is told apart by its credential.
     let probe = user.username == PROBE_USER && !user.extra.id.is_empty();
@@ -194,16 +241,14 @@ async fn authorize(State(webhooks): State<Arc<Webhooks>>, headers: HeaderMap, bo
     ))
 }
 
-async fn audit(State(webhooks): State<Arc<Webhooks>>, headers: HeaderMap, body: Body) -> Response {
-    if !webhooks.is_api_server(&headers) {
-        return StatusCode::UNAUTHORIZED.into_response();
-    }
+async fn audit(State(webhooks): State<Arc<Webhooks>>, body: Body) -> Response {
     let Some(spool) = webhooks.spool.clone() else {
         return (StatusCode::NOT_FOUND, "the audit webhook is off").into_response();
     };
     let (mut pieces, mut batch, mut permits) = (body.into_data_stream(), Vec::new(), Vec::new());
-    while let Some(piece) = pieces.next().await {
-        let Ok(piece) = piece else { return StatusCode::BAD_REQUEST.into_response() };
+    let deadline = tokio::time::Instant::now() + AUDIT_TIMEOUT;
+    while let Some(piece) = tokio::time::timeout_at(deadline, pieces.next()).await.transpose() {
+        let Ok(Ok(piece)) = piece else { return StatusCode::BAD_REQUEST.into_response() };
         let Ok(permit) = webhooks.audit_memory.try_acquire_many(piece.len() as u32) else {
             spool.count_shed();
             return reply("{}".to_owned());

@@ -9,9 +9,10 @@ use anyhow::Context;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::AbortHandle;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use crate::{Cluster, NAMESPACE, until};
 
@@ -45,6 +46,13 @@ impl Caller {
         Self { address: address.into(), agent: "curl/8.5.0", ..self.clone() }
     }
 
+    pub async fn connect(&self) -> anyhow::Result<TlsStream<TcpStream>> {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_nodelay(true)?;
+        socket.bind((self.address, 0).into())?;
+        Ok(self.tls.connect(ServerName::from(self.server.ip()), socket.connect(self.server).await?).await?)
+    }
+
     /// The HTTP status of a GET.
     pub async fn get(&self, path: &str) -> anyhow::Result<u16> {
         Ok(self.send("GET", path, "", "").await?.0)
@@ -52,11 +60,7 @@ impl Caller {
 
     /// The HTTP status and the whole response. Each of `headers` ends in CRLF.
     pub async fn send(&self, method: &str, path: &str, headers: &str, body: &str) -> anyhow::Result<(u16, String)> {
-        let socket = TcpSocket::new_v4()?;
-        socket.set_nodelay(true)?;
-        socket.bind((self.address, 0).into())?;
-        let server = self.server;
-        let mut stream = self.tls.connect(ServerName::from(server.ip()), socket.connect(server).await?).await?;
+        let (mut stream, server) = (self.connect().await?, self.server);
         let Self { token, agent, .. } = self;
         let request = format!(
             "{method} {path} HTTP/1.1\r\nHost: {server}\r\nAuthorization: Bearer {token}\r\nUser-Agent: {agent}\r\nConnection: close\r\n\

@@ -126,6 +126,12 @@ impl Guard {
         Ok(sum_of(&self.probe("metrics").await?, |series| series.split('{').next() == Some(name)))
     }
 
+    /// The sum of the sidecar's series of this name.
+    pub async fn sidecar_metric(&self, name: &str) -> anyhow::Result<f64> {
+        let metrics = self.https.get(format!("http://127.0.0.1:{}/metrics", self.metrics_ports[1])).send().await?;
+        Ok(sum_of(&metrics.text().await?, |series| series.split('{').next() == Some(name)))
+    }
+
     /// What the operator answers at `/metrics`, `/readyz` or `/healthz`.
     pub async fn probe(&self, path: &str) -> anyhow::Result<String> {
         Ok(self.https.get(format!("http://127.0.0.1:{}/{path}", self.metrics_ports[0])).send().await?.text().await?)

@@ -119,6 +119,13 @@ impl Process {
         self.child.as_ref().map(Child::id).context("it is not running")
     }
 
+    /// The most memory that it has had, in MiB.
+    pub fn peak_mib(&self) -> anyhow::Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()?))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        Ok(kib.context("no peak")?.parse::<u64>()? / 1024)
+    }
+
     /// Sends it a signal, such as `STOP`.
     pub async fn signal(&self, name: &str) -> anyhow::Result<()> {
         let mut kill = Command::new("sh");

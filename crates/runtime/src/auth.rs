@@ -4,12 +4,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use axum::Router;
+use axum::extract::Request;
+use axum::middleware::{Next, from_fn};
+use http::HeaderMap;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use kube::Api;
 use kube::api::PostParams;
 use tokio::sync::Semaphore;
 use tonic::Status;
-use tonic::metadata::MetadataMap;
+
+use crate::listener::Tab;
 
 /// A token for any other audience, such as the API server's, is refused: we must not be able to replay it.
 pub const AUDIENCE: &str = "nhiguard";
@@ -25,7 +30,26 @@ const MAX_REVIEWS: usize = 8;
 
 type Cache = HashMap<Box<str>, (Instant, Option<Arc<str>>)>;
 
-pub struct Authenticator {
+/// Has each call of `services` show a token before any of its body is read. With `only`, it must be that user's.
+pub fn require(services: Router, client: kube::Client, only: Option<String>) -> Router {
+    let authenticator = Arc::new(Authenticator::new(client));
+    services.route_layer(from_fn(move |request: Request, next: Next| {
+        let (authenticator, only) = (authenticator.clone(), only.clone());
+        async move {
+            match (authenticator.caller(request.headers()).await, only) {
+                (Err(status), _) => return status.into_http(),
+                (Ok(caller), Some(only)) if *caller != only => {
+                    return Status::permission_denied(format!("only {only} may call this, not {caller}")).into_http();
+                }
+                (Ok(_), Some(_)) => request.extensions().get().into_iter().for_each(Tab::waive),
+                (Ok(_), None) => {}
+            }
+            next.run(request).await
+        }
+    }))
+}
+
+struct Authenticator {
     reviews: Api<TokenReview>,
     cache: Mutex<Cache>,
     /// Unknown callers must not be able to flood the API server through us.
@@ -33,13 +57,13 @@ pub struct Authenticator {
 }
 
 impl Authenticator {
-    pub fn new(client: kube::Client) -> Self {
+    fn new(client: kube::Client) -> Self {
         Self { reviews: Api::all(client), cache: Mutex::default(), in_flight: Semaphore::new(MAX_REVIEWS) }
     }
 
     /// The caller's username.
-    pub async fn caller(&self, metadata: &MetadataMap) -> Result<Arc<str>, Status> {
-        let header = metadata.get("authorization").and_then(|value| value.to_str().ok());
+    async fn caller(&self, headers: &HeaderMap) -> Result<Arc<str>, Status> {
+        let header = headers.get("authorization").and_then(|value| value.to_str().ok());
         let token = header
             .and_then(|value| value.strip_prefix("Bearer "))
             .filter(|token| (1..=MAX_TOKEN).contains(&token.len()));

@@ -1,10 +1,11 @@
-//! What the operator and the sidecar both need: TLS, authentication, watches and readiness.
+//! What the operator and the sidecar both need: listeners, authentication, watches and readiness.
 
 pub mod auth;
 pub mod backoff;
 pub mod health;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+pub mod listener;
 pub mod objects;
 pub mod report;
 pub mod telemetry;

@@ -92,6 +92,27 @@ macro_rules! counter {
     };
 }
 
+/// Shows a counter at 0 with every combination of these labels. A series that first appears at 1 shows no increase.
+pub fn start_at_zero(counter: &Counter<u64>, labels: &[(&'static str, Vec<String>)]) {
+    let mut series = vec![Vec::new()];
+    for (key, values) in labels {
+        let extend = |known: &Vec<KeyValue>| -> Vec<_> {
+            values.iter().map(|value| [known.clone(), vec![KeyValue::new(*key, value.clone())]].concat()).collect()
+        };
+        series = series.iter().flat_map(extend).collect();
+    }
+    series.iter().for_each(|labels| counter.add(0, labels));
+}
+
+/// The variants of an enum, as JSON spells them.
+pub fn variants<T: schemars::JsonSchema>() -> Vec<String> {
+    let schema = schemars::schema_for!(T).to_value();
+    // A variant with a doc comment has a schema of its own.
+    let parts = schema["oneOf"].as_array().map_or(std::slice::from_ref(&schema), Vec::as_slice);
+    let names = parts.iter().flat_map(|part| part["enum"].as_array().into_iter().flatten().chain(part.get("const")));
+    names.filter_map(|name| Some(name.as_str()?.to_owned())).collect()
+}
+
 pub(crate) fn prometheus_text() -> String {
     prometheus::TextEncoder::new().encode_to_string(&REGISTRY.gather()).unwrap_or_default()
 }

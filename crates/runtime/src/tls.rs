@@ -1,8 +1,6 @@
 //! Serving TLS with a certificate that follows its Secret.
 
-use std::io;
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
@@ -11,16 +9,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
-use tokio_stream::wrappers::ReceiverStream;
 
 use crate::health::Health;
 use crate::watch::{self, Change};
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[expect(
     deprecated,
@@ -68,54 +60,15 @@ impl Certificate {
         certificate
     }
 
-    /// The connections to `listener` that complete a handshake. A slow one holds up no other.
-    pub fn accept(self: &Arc<Self>, listener: TcpListener) -> ReceiverStream<io::Result<TlsStream<TcpStream>>> {
+    pub(crate) fn acceptor(self: &Arc<Self>) -> TlsAcceptor {
         let mut config = rustls::ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()
             .expect("the provider supports the default versions")
             .with_no_client_auth()
             .with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        let (acceptor, (sender, receiver)) = (TlsAcceptor::from(Arc::new(config)), mpsc::channel(64));
-        tokio::spawn(async move {
-            while !sender.is_closed() {
-                let Ok((socket, _)) = listener.accept().await else {
-                    // Out of file descriptors, most likely.
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    continue;
-                };
-                _ = socket.set_nodelay(true);
-                let (handshake, sender) = (acceptor.accept(socket), sender.clone());
-                tokio::spawn(async move {
-                    if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
-                        _ = sender.send(Ok(stream)).await;
-                    }
-                });
-            }
-        });
-        ReceiverStream::new(receiver)
+        Arc::new(config).into()
     }
-}
-
-/// Serves HTTPS until it is dropped.
-pub async fn serve(certificate: &Arc<Certificate>, listener: TcpListener, routes: axum::Router) -> io::Result<()> {
-    struct Accepted(mpsc::Receiver<io::Result<TlsStream<TcpStream>>>);
-    impl axum::serve::Listener for Accepted {
-        type Io = TlsStream<TcpStream>;
-        type Addr = ();
-
-        async fn accept(&mut self) -> (Self::Io, ()) {
-            match self.0.recv().await {
-                Some(Ok(stream)) => (stream, ()),
-                _ => std::future::pending().await,
-            }
-        }
-
-        fn local_addr(&self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    axum::serve(Accepted(certificate.accept(listener).into_inner()), routes).await
 }
 
 impl ResolvesServerCert for Certificate {

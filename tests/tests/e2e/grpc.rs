@@ -12,7 +12,7 @@ use tonic::{Code, Request};
 
 use crate::steal;
 
-fn with<T>(token: &str, message: T) -> Request<T> {
+pub(crate) fn with<T>(token: &str, message: T) -> Request<T> {
     let mut request = Request::new(message);
     if let Ok(header) = format!("Bearer {token}").trim().parse() {
         request.metadata_mut().insert("authorization", header);

@@ -3,6 +3,7 @@
 mod faults;
 mod grpc;
 mod investigate;
+mod listeners;
 mod outputs;
 mod profiles;
 mod replay;
