@@ -163,7 +163,7 @@ pub enum Done {
 impl Done {
     /// Whether the responder tries again while the BLOCK stands.
     pub fn is_retried(self) -> bool {
-        matches!(self, Self::DisruptionBudget | Self::Failed)
+        matches!(self, Self::RateLimited | Self::DisruptionBudget | Self::Failed)
     }
 }
 

@@ -30,6 +30,11 @@ spec:
         key in ['nhiguard.io/decision', 'nhiguard.io/reason', 'nhiguard.io/finding', 'nhiguard.io/isolated']))))
     - message: nhiguard's sidecar may delete only the Secrets of service account tokens
       expression: request.resource.resource != 'secrets' || variables.old.type == 'kubernetes.io/service-account-token'
+    # The sidecar cannot read Secrets. It rehearses a deletion, and learns from this refusal whose token it would end.
+    - messageExpression: >-
+        "nhiguard's sidecar may delete this token of " +
+        string(variables.old.metadata.annotations['kubernetes.io/service-account.name']) + ' ' + string(variables.old.metadata.uid)
+      expression: request.resource.resource != 'secrets' || !request.?dryRun.orValue(false)
     - message: nhiguard's sidecar may create only its own ConfigMaps
       expression: request.resource.resource != 'configmaps' || object.metadata.name in ['nhiguard-responder', 'nhiguard-evicted-pods']
     - message: nhiguard's sidecar may only isolate the pods that it has labelled

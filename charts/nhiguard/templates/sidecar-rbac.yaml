@@ -16,7 +16,7 @@ rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   {{- if eq .Values.config.maxResponse "Revoke" }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets], verbs: [get, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [delete]}
   {{- end }}
   {{- if .Values.isolation.enabled }}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete]}

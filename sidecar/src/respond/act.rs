@@ -3,11 +3,12 @@
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, ServiceAccount};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use nhiguard_audit::objects::TOKEN_ACCOUNT;
 use nhiguard_crds::Suspect;
 use nhiguard_engine::{Credential, Time, names};
 use nhiguard_runtime::objects::EVICTED_PODS;
-use nhiguard_runtime::refusal;
+use nhiguard_runtime::{chain, refusal};
 use serde_json::{Value, json};
 
 use super::ledger::Fenced;
@@ -17,6 +18,19 @@ use super::plan::Target;
 const SAVED_PODS_BUDGET: usize = 700 << 10;
 
 const ISOLATED: &str = "nhiguard.io/isolated";
+
+/// How the chart's admission policy answers a rehearsed deletion. The account and the UID follow, with a space between.
+const TOKEN_OF: &str = "nhiguard's sidecar may delete this token of ";
+/// How it refuses to delete any other Secret.
+const NOT_A_TOKEN: &str = "nhiguard's sidecar may delete only";
+
+/// The right that whoever responds has over Secrets.
+#[derive(Clone, Copy)]
+pub(super) enum Secrets {
+    Readable,
+    Deletable,
+    Closed,
+}
 
 /// One account's namespace.
 pub(super) struct Place<'a> {
@@ -30,19 +44,41 @@ impl Place<'_> {
         Api::namespaced(self.client.clone(), self.namespace)
     }
 
-    pub async fn find(&self, suspect: &Suspect, may_read_secrets: bool) -> kube::Result<Target> {
+    pub async fn find(&self, suspect: &Suspect, secrets: Secrets) -> kube::Result<Target> {
         Ok(match (Credential::parse(&suspect.credential), suspect.pod.as_deref()) {
             (Credential::Pod(_), Some(name)) if names::is_name(name) => {
                 self.api::<Pod>().get_opt(name).await?.map_or(Target::Missing, |pod| Target::Pod(pod.into()))
             }
-            // Metadata only: the token itself never reaches us.
-            (Credential::Secret(name), _) if may_read_secrets && names::is_name(name) => self
-                .api::<Secret>()
-                .get_metadata_opt(name)
-                .await?
-                .map_or(Target::Missing, |secret| Target::Secret(secret.metadata.into())),
+            (Credential::Secret(name), _) if names::is_name(name) => match secrets {
+                Secrets::Readable => {
+                    let secret = self.api::<Secret>().get_metadata_opt(name).await?;
+                    secret.map_or(Target::Missing, |secret| Target::Secret(secret.metadata.into()))
+                }
+                Secrets::Deletable => self.rehearse_deletion(name).await?,
+                Secrets::Closed => Target::Unknown,
+            },
             _ => Target::Unknown,
         })
+    }
+
+    /// Learns whose token a Secret is with no right to read it, since RBAC cannot grant the metadata alone. The
+    /// admission policy sees the Secret, and tells that much when it refuses a dry run.
+    async fn rehearse_deletion(&self, name: &str) -> kube::Result<Target> {
+        let Err(error) = self.api::<Secret>().delete(name, &DeleteParams::default().dry_run()).await else {
+            // The policy is not installed.
+            return Ok(Target::Unknown);
+        };
+        let answer = chain(&error);
+        match answer.split_once(TOKEN_OF).and_then(|(_, rest)| rest.rsplit_once(' ')) {
+            Some((account, uid)) => Ok(Target::Secret(Box::new(ObjectMeta {
+                annotations: Some([(TOKEN_ACCOUNT.to_owned(), account.to_owned())].into()),
+                uid: Some(uid.to_owned()),
+                ..ObjectMeta::default()
+            }))),
+            None if answer.contains(NOT_A_TOKEN) => Ok(Target::Secret(Box::default())),
+            None if refusal(&error) == Some(404) => Ok(Target::Missing),
+            None => Err(error),
+        }
     }
 
     /// Annotates the account with a BLOCK, or with none takes our annotations off.

@@ -4,7 +4,7 @@ use nhiguard_crds::Suspect;
 use nhiguard_engine::{Config, names};
 use nhiguard_runtime::now;
 
-use super::act::Place;
+use super::act::{Place, Secrets};
 use super::plan::{Case, Plan};
 use super::{AFTER_DELETION, AFTER_EVICTION, OPEN_WATCHES, ledger};
 
@@ -20,7 +20,7 @@ pub async fn revoke(client: &kube::Client, user: &str, suspect: &Suspect, dry_ru
         rates: &config.rates,
         now: now(),
     };
-    Ok(match case.plan(&place.find(suspect, true).await?) {
+    Ok(match case.plan(&place.find(suspect, Secrets::Readable).await?) {
         Plan::Leave(_, why) => format!("Nothing to do for {}: {why}.", suspect.credential),
         Plan::Evict { name, .. } if dry_run => format!("Would evict pod {name}."),
         Plan::DeleteSecret { name, .. } if dry_run => format!("Would delete Secret {name}."),

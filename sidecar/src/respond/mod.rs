@@ -18,13 +18,13 @@ use nhiguard_engine::{Config, Decision, names, remedy};
 use nhiguard_proto::ReportRequest;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::objects::{EVICTED_PODS, PAUSE, Pause};
-use nhiguard_runtime::telemetry::KeyValue;
+use nhiguard_runtime::telemetry::{self, KeyValue};
 use nhiguard_runtime::{NO_ANSWER, chain, counter, now, refusal};
 
-use self::act::Place;
+use self::act::{Place, Secrets};
 pub use self::by_hand::revoke;
 pub(crate) use self::lease::Lease;
-use self::ledger::{Ledger, Mark, Revocation};
+use self::ledger::{Entries, Ledger, Mark, Revocation};
 use self::plan::{Case, Plan, Target};
 use crate::index::{Index, Standing};
 use crate::operator::Operator;
@@ -51,6 +51,8 @@ struct Responder<'a> {
     done: HashMap<String, (Outcome, Instant)>,
     /// The findings whose marks are on objects, or none until the ledger has been read.
     marked: Option<Vec<(String, Mark)>>,
+    /// The ledger as it was at the latest response, to tell when the rate limit has room again.
+    latest: Entries,
 }
 
 pub(crate) async fn run(
@@ -62,7 +64,9 @@ pub(crate) async fn run(
     health: &Health,
 ) {
     let maps = Api::namespaced(client.clone(), &config.namespace);
-    let mut responder = Responder { client, maps, config, index, done: HashMap::new(), marked: None };
+    let mut responder =
+        Responder { client, maps, config, index, done: HashMap::new(), marked: None, latest: Entries::default() };
+    telemetry::start_at_zero(&RESPONSES, &[("result", telemetry::variants::<Done>())]);
     let (mut changes, mut reporting) = (index.changes.subscribe(), None::<tokio::task::JoinHandle<()>>);
     loop {
         _ = tokio::time::timeout(LOOK_EVERY, changes.recv()).await;
@@ -120,9 +124,13 @@ impl Responder<'_> {
     }
 
     fn is_due(&self, suspect: &Suspect) -> bool {
+        let may_succeed = |outcome: &Outcome| {
+            outcome.result.is_retried()
+                && !(outcome.result == Done::RateLimited && self.latest.is_at_limit(&self.config.rates, now()))
+        };
         match self.done.get(&suspect.finding) {
-            Some((outcome, at)) => outcome.result.is_retried() && at.elapsed() >= RETRY_AFTER,
-            None => suspect.outcome.as_ref().is_none_or(|outcome| outcome.result.is_retried()),
+            Some((outcome, at)) => may_succeed(outcome) && at.elapsed() >= RETRY_AFTER,
+            None => suspect.outcome.as_ref().is_none_or(may_succeed),
         }
     }
 
@@ -159,14 +167,16 @@ impl Responder<'_> {
     async fn respond(&mut self, user: &str, listed: &Suspect) -> kube::Result<Option<(Done, String)>> {
         let (namespace, account) = names::service_account(user).unwrap_or_default();
         let place = Place { client: &self.client, namespace, account };
+        let secrets = if self.config.max_response == Response::Revoke { Secrets::Deletable } else { Secrets::Closed };
         // Our watches may be behind, and an eviction cannot be taken back.
         let profiles: Api<LenientProfile> = Api::namespaced(self.client.clone(), namespace);
         let (profile, pause, mut ledger, target) = tokio::try_join!(
             profiles.get_opt(account),
             self.maps.get_opt(PAUSE),
             Ledger::read(&self.maps),
-            place.find(listed, self.config.max_response == Response::Revoke),
+            place.find(listed, secrets),
         )?;
+        self.latest = ledger.entries.clone();
         let Some(standing) = profile.and_then(|profile| Standing::of(profile, self.config)) else { return Ok(None) };
         let Some(suspect) =
             standing.suspects.iter().find(|suspect| suspect.finding == listed.finding && suspect.action.is_some())

@@ -74,7 +74,10 @@ impl Case<'_> {
                 let window = nhiguard_engine::text::span(self.rates.revocation_window);
                 Plan::Leave(
                     Done::RateLimited,
-                    format!("the cluster has reached its limit of revocations, {} in {window}", self.rates.revocations),
+                    format!(
+                        "the cluster has reached its limit of revocations, {} in {window}; waiting for room",
+                        self.rates.revocations
+                    ),
                 )
             }
             _ => plan,

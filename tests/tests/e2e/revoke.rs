@@ -115,3 +115,18 @@ async fn an_unbound_token_cannot_be_ended_alone_and_the_command_given_ends_it() 
     assert_eq!(status.settings.response, nhiguard_engine::spec::Response::Revoke, "the spec outlives its account");
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_secret_that_has_become_another_accounts_is_left_alone() -> Result<()> {
+    let mut guard = Guard::start("{maxResponse: Revoke, learningPeriod: 0s}").await?;
+    let token = legacy_token(&guard, "ci", "{response: Revoke, optIn: [WholeAccount]}").await?;
+    guard.account("other", "").await?;
+    let owner = outsider(&guard, "127.0.3.1", token).await?;
+    guard.sidecar.kill();
+    owner.stolen().pry().await?;
+    guard.kubectl("-n shop annotate secret ci-token --overwrite kubernetes.io/service-account.name=other kubernetes.io/service-account.uid-").await?;
+    guard.sidecar.restart()?;
+    let (_, message) = guard.outcome("ci", Done::NotTheAccounts).await?;
+    assert!(message.contains("not a token of this account"), "{message}");
+    guard.kubectl("-n shop get secret ci-token").await.map(drop)
+}

@@ -86,7 +86,7 @@ async fn a_disruption_budget_holds_the_eviction_until_it_allows_one() -> Result<
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn revocation_stops_at_the_rate_limit_even_with_a_new_responder() -> Result<()> {
+async fn revocation_stops_at_the_rate_limit_even_with_a_new_responder_until_there_is_room() -> Result<()> {
     let mut guard = Guard::start("{maxResponse: Revoke, rates: {revocations: 1}}").await?;
     let (first, second) =
         (guard.cluster.deploy("first", 1, REVOKE).await?, guard.cluster.deploy("second", 1, REVOKE).await?);
@@ -96,6 +96,12 @@ async fn revocation_stops_at_the_rate_limit_even_with_a_new_responder() -> Resul
     steal(&second[0]).await?;
     guard.outcome("second", Done::RateLimited).await?;
     assert!(is_running(&guard, &second[0]).await?);
+
+    // With a shorter window, the first revocation soon counts no more.
+    let config = "{maxResponse: Revoke, rates: {revocations: 1, revocationWindow: 10s}}";
+    std::fs::write(guard.path("config.yaml"), config)?;
+    guard.sidecar.restart()?;
+    guard.outcome("second", Done::Evicted).await?;
     Ok(())
 }
 

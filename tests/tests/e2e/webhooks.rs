@@ -52,6 +52,8 @@ async fn the_sidecars_account_can_do_no_more_than_respond() -> Result<()> {
             .await
     };
     until("the policy", async || Ok(as_sidecar("-n shop delete secret password").await.is_err().then_some(()))).await?;
+    let read = guard.kubectl("--as system:serviceaccount:nhiguard:nhiguard-sidecar -n shop get secret password").await;
+    assert!(read.unwrap_err().to_string().contains("cannot get resource"));
     as_sidecar("-n shop annotate pod cart nhiguard.io/reason=x").await?;
     for arguments in [
         "-n shop delete secret password",
