@@ -1005,6 +1005,7 @@ spec:
     spec:
       serviceAccountName: nhiguard-sidecar
       enableServiceLinks: false
+      affinity: {"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchExpressions":[{"key":"node-role.kubernetes.io/control-plane","operator":"Exists"}]},{"matchExpressions":[{"key":"node-role.kubernetes.io/master","operator":"Exists"}]}]}}}
       securityContext:
         runAsUser: 0
         runAsGroup: 0
@@ -1012,11 +1013,6 @@ spec:
         fsGroup: 0
         seccompProfile: {type: RuntimeDefault}
       tolerations: [{"operator":"Exists"}]
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
       containers:
         -
           name: sidecar
@@ -1133,6 +1129,8 @@ metadata:
   labels:
     app.kubernetes.io/name: nhiguard
     app.kubernetes.io/version: "0.1.0"
+  # Otherwise AKS leaves kube-system out of the webhook.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
   - name: credentials.nhiguard.io
     admissionReviewVersions: [v1]
@@ -1193,6 +1191,11 @@ spec:
         key in ['nhiguard.io/decision', 'nhiguard.io/reason', 'nhiguard.io/finding', 'nhiguard.io/isolated']))))
     - message: nhiguard's sidecar may delete only the Secrets of service account tokens
       expression: request.resource.resource != 'secrets' || variables.old.type == 'kubernetes.io/service-account-token'
+    # The sidecar cannot read Secrets. It rehearses a deletion, and learns from this refusal whose token it would end.
+    - messageExpression: >-
+        "nhiguard's sidecar may delete this token of " +
+        string(variables.old.metadata.annotations['kubernetes.io/service-account.name']) + ' ' + string(variables.old.metadata.uid)
+      expression: request.resource.resource != 'secrets' || !request.?dryRun.orValue(false)
     - message: nhiguard's sidecar may create only its own ConfigMaps
       expression: request.resource.resource != 'configmaps' || object.metadata.name in ['nhiguard-responder', 'nhiguard-evicted-pods']
     - message: nhiguard's sidecar may only isolate the pods that it has labelled

@@ -3,6 +3,8 @@ image:
   repository: localhost/nhiguard
   # The default is the chart's appVersion.
   tag: ""
+  # Such as sha256:0123..., to pin the image whatever the tag comes to mean.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -67,13 +69,19 @@ operator:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
+  podLabels: {}
+  podAnnotations: {}
+  priorityClassName: ""
   nodeSelector: {}
+  affinity: {}
   tolerations: []
   env: []
 
 sidecar:
   # Used when no audit file is followed, and the sidecars are a Deployment.
   replicas: 2
+  # Let a drain take one of those replicas at a time.
+  disruptionBudget: true
   # For control planes that cannot reach the pod network, such as EKS with an overlay.
   hostNetwork: false
   # Fix the Service's address, so that API servers' files stay right through a reinstall.
@@ -81,11 +89,16 @@ sidecar:
   # Such as the role of a cloud's workload identity.
   serviceAccountAnnotations: {}
   podLabels: {}
+  podAnnotations: {}
+  # Such as system-cluster-critical. While no sidecar runs, the webhooks let everything pass.
+  priorityClassName: ""
   resources:
     requests: {cpu: 50m, memory: 48Mi}
     limits: {memory: 256Mi}
-  # The default, when a file is followed, is the nodes with the label node-role.kubernetes.io/control-plane.
+  # The default, when a file is followed, is the nodes with the label node-role.kubernetes.io/control-plane or master.
   nodeSelector: {}
+  # A nodeAffinity here replaces that default too.
+  affinity: {}
   tolerations: []
   env: []
 

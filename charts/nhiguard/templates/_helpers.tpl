@@ -33,6 +33,7 @@ labels:
 annotations:
   linkerd.io/inject: disabled
   checksum/config: {{ include "nhiguard.config" .root | sha256sum }}
+  {{- with .values.podAnnotations }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- end }}
 
 {{- define "nhiguard.podSpec" -}}
@@ -43,6 +44,16 @@ imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- with .values.nodeSelector }}
 nodeSelector: {{ toJson . }}
+{{- end }}
+{{- $affinity := deepCopy (.values.affinity | default dict) }}
+{{- if and .nodeAffinity (not $affinity.nodeAffinity) }}
+{{- $_ := set $affinity "nodeAffinity" .nodeAffinity }}
+{{- end }}
+{{- with $affinity }}
+affinity: {{ toJson . }}
+{{- end }}
+{{- with .values.priorityClassName }}
+priorityClassName: {{ quote . }}
 {{- end }}
 securityContext:
   runAsUser: {{ .user }}
@@ -57,7 +68,7 @@ securityContext:
 
 {{- define "nhiguard.container" -}}
 name: {{ .component }}
-image: {{ .root.Values.image.repository }}:{{ .root.Values.image.tag | default .root.Chart.AppVersion }}
+image: {{ .root.Values.image.repository }}:{{ .root.Values.image.tag | default .root.Chart.AppVersion }}{{ with .root.Values.image.digest }}@{{ . }}{{ end }}
 imagePullPolicy: {{ .root.Values.image.pullPolicy }}
 securityContext:
   allowPrivilegeEscalation: false

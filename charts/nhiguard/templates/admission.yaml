@@ -10,6 +10,8 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {{- include "nhiguard.metadata" (dict "root" . "name" "nhiguard" "cluster" true) | nindent 2 }}
+  # Otherwise AKS leaves kube-system out of the webhook.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
   - name: credentials.nhiguard.io
     admissionReviewVersions: [v1]

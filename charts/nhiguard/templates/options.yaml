@@ -10,6 +10,18 @@ spec:
   dnsNames: [{{ $service }}.{{ $.Release.Namespace }}.svc, {{ $service }}.{{ $.Release.Namespace }}.svc.cluster.local]
 {{- end }}
 {{- end }}
+{{- if and .Values.sidecar.disruptionBudget (not .Values.audit.file.enabled) }}
+---
+# The webhooks fail open, so a drain must not take every sidecar at once. It leaves a DaemonSet's pods alone.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "nhiguard.metadata" (dict "root" . "name" "nhiguard-sidecar") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "nhiguard.selector" "sidecar" | nindent 6 }}
+{{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1

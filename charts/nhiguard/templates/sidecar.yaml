@@ -4,6 +4,13 @@
 {{- if $file.enabled }}
 {{- $part = mergeOverwrite $part (dict "seLinuxType" $file.seLinuxType) }}
 {{- $_ := set $part "user" (int $file.runAsUser) }}
+{{- if not .Values.sidecar.nodeSelector }}
+{{- $terms := list }}
+{{- range list "control-plane" "master" }}
+{{- $terms = append $terms (dict "matchExpressions" (list (dict "key" (print "node-role.kubernetes.io/" .) "operator" "Exists"))) }}
+{{- end }}
+{{- $_ := set $part "nodeAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms)) }}
+{{- end }}
 {{- end }}
 apiVersion: v1
 kind: Service
@@ -45,12 +52,6 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "nhiguard.selector" "sidecar" | nindent 14 }}
-      {{- else if not .Values.sidecar.nodeSelector }}
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
       {{- end }}
       containers:
         - {{- include "nhiguard.container" $part | nindent 10 }}

@@ -1,5 +1,6 @@
 //! nhiguard against a real API server. Each test has a control plane of its own.
 
+mod chart;
 mod faults;
 mod grpc;
 mod investigate;
