@@ -32,6 +32,14 @@ spec:
       name: Response
       priority: 1
       type: string
+    - jsonPath: .status.permits.guarded
+      name: Guarded
+      priority: 1
+      type: boolean
+    - jsonPath: .status.suspects[0].action
+      name: Action
+      priority: 1
+      type: string
     - jsonPath: .status.suspects[0].outcome.result
       name: Outcome
       priority: 1
@@ -66,8 +74,17 @@ spec:
                         type: string
                       maxItems: 32
                       type: array
+                    callers:
+                      description: |-
+                        Accounts, as namespace/name, whose pods may call with this account's tokens. With no other list, what they
+                        do is still judged.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 32
+                      type: array
                     expiresAt:
-                      description: When the exception ends.
+                      description: When this ends.
                       format: date-time
                       nullable: true
                       type: string
@@ -79,12 +96,22 @@ spec:
                       maxItems: 32
                       type: array
                     namespaces:
-                      description: The namespaces of the objects.
+                      description: >-
+                        The namespaces of the objects. An empty entry is a request for the whole
+                        cluster.
                       items:
                         maxLength: 253
                         type: string
                       maxItems: 32
                       type: array
+                    onlyIn:
+                      description: Only in namespaces of this kind.
+                      enum:
+                      - OrdinaryNamespaces
+                      - NewNamespaces
+                      - null
+                      nullable: true
+                      type: string
                     reason:
                       description: Why this is expected.
                       maxLength: 512
@@ -92,6 +119,13 @@ spec:
                       type: string
                     resources:
                       description: Resources as RBAC spells them, such as secrets or pods/exec.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 32
+                      type: array
+                    steps:
+                      description: Takeover steps, by the id of their rule, such as exec.
                       items:
                         maxLength: 253
                         type: string
@@ -108,8 +142,10 @@ spec:
                   - reason
                   type: object
                   x-kubernetes-validations:
-                  - message: an exception must list verbs, resources, namespaces, names or addresses
-                    rule: "[self.?verbs, self.?resources, self.?namespaces, self.?names, self.?addresses].exists(l, l.hasValue() && size(l.value()) > 0)"
+                  - message: >-
+                      an exception must list steps, verbs, resources, namespaces, names, addresses or
+                      callers
+                    rule: "[self.?steps, self.?verbs, self.?resources, self.?namespaces, self.?names, self.?addresses, self.?callers].exists(l, l.hasValue() && size(l.value()) > 0)"
                 maxItems: 32
                 type: array
               expectedWindows:
@@ -155,6 +191,12 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              guard:
+                description: |-
+                  Refuse a takeover step that the account has never taken, on its first call. It needs a maxResponse of
+                  Confine or more.
+                nullable: true
+                type: boolean
               lifecycle:
                 description: How long the account is meant to live. It sets the default thresholds.
                 enum:
@@ -186,7 +228,8 @@ spec:
                     action:
                       description: |-
                         Block stops a credential. Unblock lifts a block and clears the evidence from before `at`. MarkBenign also
-                        teaches the baseline that the behaviour is the account's own. MarkConfirmed records that it was not.
+                        teaches the baseline that the behaviour is the account's own. MarkConfirmed says that it was not, and holds
+                        the credential as far as response allows.
                       enum:
                       - Block
                       - Unblock
@@ -248,6 +291,7 @@ spec:
                   is Annotate.
                 enum:
                 - Annotate
+                - Confine
                 - Deny
                 - Revoke
                 - null
@@ -301,8 +345,8 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced.
-                  Watched: audit events are arriving.
+                  Ready: all that is declared is in force. BaselineMature: every sign is enforced.
+                  Watched: audit events are arriving. Enforceable: nothing so far speaks against the guard or a response.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -371,7 +415,7 @@ spec:
                       description: How one model or layer stands.
                       properties:
                         fit:
-                          description: "For a model: how well it tells held-out calls from altered ones, as an AUC. Below 0.75 it is rejected."
+                          description: "For a model: how well it tells held-out windows from altered ones, as an AUC. Below 0.75 it is rejected."
                           format: double
                           nullable: true
                           type: number
@@ -422,6 +466,11 @@ spec:
                     items:
                       type: string
                     type: array
+                  confined:
+                    description: The credentials that are held to the account's usual calls.
+                    items:
+                      type: string
+                    type: array
                   denied:
                     default: []
                     description: The credentials that are refused.
@@ -433,6 +482,132 @@ spec:
                     items:
                       type: string
                     nullable: true
+                    type: array
+                type: object
+              permits:
+                description: What an account may do where the webhooks are strict.
+                nullable: true
+                properties:
+                  guarded:
+                    description: "The guard is armed: no credential of the account may take a step that is not listed."
+                    type: boolean
+                  steps:
+                    description: The takeover steps that it may take, and where.
+                    items:
+                      description: >-
+                        A request is within this when it matches all that is given. `*` in an entry
+                        matches any text.
+                      properties:
+                        expiresAt:
+                          description: When this ends.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        names:
+                          description: The names of the objects.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        namespaces:
+                          description: >-
+                            The namespaces of the objects. An empty entry is a request for the whole
+                            cluster.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        onlyIn:
+                          description: Only in namespaces of this kind.
+                          enum:
+                          - OrdinaryNamespaces
+                          - NewNamespaces
+                          - null
+                          nullable: true
+                          type: string
+                        resources:
+                          description: Resources as RBAC spells them, such as secrets or pods/exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        steps:
+                          description: Takeover steps, by the id of their rule, such as exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        verbs:
+                          description: Verbs as RBAC spells them.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                      type: object
+                    type: array
+                  usual:
+                    description: All that a confined credential may do, beside discovery, Leases and Events.
+                    items:
+                      description: >-
+                        A request is within this when it matches all that is given. `*` in an entry
+                        matches any text.
+                      properties:
+                        expiresAt:
+                          description: When this ends.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        names:
+                          description: The names of the objects.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        namespaces:
+                          description: >-
+                            The namespaces of the objects. An empty entry is a request for the whole
+                            cluster.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        onlyIn:
+                          description: Only in namespaces of this kind.
+                          enum:
+                          - OrdinaryNamespaces
+                          - NewNamespaces
+                          - null
+                          nullable: true
+                          type: string
+                        resources:
+                          description: Resources as RBAC spells them, such as secrets or pods/exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        steps:
+                          description: Takeover steps, by the id of their rule, such as exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        verbs:
+                          description: Verbs as RBAC spells them.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                      type: object
                     type: array
                 type: object
               phase:
@@ -457,6 +632,8 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  guard:
+                    type: boolean
                   lifecycle:
                     enum:
                     - Ephemeral
@@ -506,6 +683,7 @@ spec:
                   response:
                     enum:
                     - Annotate
+                    - Confine
                     - Deny
                     - Revoke
                     type: string
@@ -542,6 +720,7 @@ spec:
                       description: What is to be enforced against this credential.
                       enum:
                       - Annotate
+                      - Confine
                       - Deny
                       - Revoke
                       - null
@@ -569,6 +748,96 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    exceptions:
+                      description: What `nhiguard allow` would add to the spec.
+                      items:
+                        description: >-
+                          A request is excepted when it matches every list that is given. `*` in an entry
+                          matches any text.
+                        properties:
+                          addresses:
+                            description: |-
+                              Addresses, CIDR ranges or names of configured networks that the account's tokens may be used from.
+                              With no other list, only the address is excepted: what the caller does is still judged.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          callers:
+                            description: |-
+                              Accounts, as namespace/name, whose pods may call with this account's tokens. With no other list, what they
+                              do is still judged.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          expiresAt:
+                            description: When this ends.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          names:
+                            description: The names of the objects.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          namespaces:
+                            description: >-
+                              The namespaces of the objects. An empty entry is a request for the whole
+                              cluster.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          onlyIn:
+                            description: Only in namespaces of this kind.
+                            enum:
+                            - OrdinaryNamespaces
+                            - NewNamespaces
+                            - null
+                            nullable: true
+                            type: string
+                          reason:
+                            description: Why this is expected.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          resources:
+                            description: Resources as RBAC spells them, such as secrets or pods/exec.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          steps:
+                            description: Takeover steps, by the id of their rule, such as exec.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          verbs:
+                            description: Verbs as RBAC spells them.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                        required:
+                        - reason
+                        type: object
+                        x-kubernetes-validations:
+                        - message: >-
+                            an exception must list steps, verbs, resources, namespaces, names, addresses or
+                            callers
+                          rule: "[self.?steps, self.?verbs, self.?resources, self.?namespaces, self.?names, self.?addresses, self.?callers].exists(l, l.hasValue() && size(l.value()) > 0)"
+                      maxItems: 8
+                      type: array
                     finding:
                       description: The id of the finding.
                       type: string
@@ -595,6 +864,12 @@ spec:
                       - post_training_shift
                       - equilibrium_evasion
                       - coordinated_campaign
+                      - another_program
+                      - takeover_step
+                      - step_refused
+                      - unusual_amount
+                      - unusual_pattern
+                      - crowd
                       type: string
                     layers:
                       additionalProperties:
@@ -637,6 +912,16 @@ spec:
                       items:
                         type: string
                       type: array
+                    signs:
+                      description: What a BLOCK rests on.
+                      items:
+                        enum:
+                        - place
+                        - program
+                        - step
+                        - expiry
+                        type: string
+                      type: array
                     since:
                       description: When the deciding request was made.
                       format: date-time
@@ -645,7 +930,7 @@ spec:
                       format: double
                       type: number
                     withheld:
-                      description: Why the action is less than the response.
+                      description: Why the action may not be Revoke.
                       enum:
                       - ProtectedAccount
                       - RestsOnAnnotation
@@ -654,6 +939,10 @@ spec:
                       - WholeAccount
                       - ResponseRaisedLater
                       - OddsTooLow
+                      - OneSign
+                      - HasCause
+                      - Crowd
+                      - NotReplaceable
                       - null
                       nullable: true
                       type: string
@@ -686,9 +975,11 @@ spec:
                     and is never enforced.
                   properties:
                     finding:
+                      default: ""
                       description: The id of the finding.
                       type: string
                     kind:
+                      default: unusual_operations
                       enum:
                       - token_away_from_pod
                       - used_after_expiry
@@ -711,17 +1002,20 @@ spec:
                       - post_training_shift
                       - equilibrium_evasion
                       - coordinated_campaign
+                      - another_program
+                      - takeover_step
+                      - step_refused
+                      - unusual_amount
+                      - unusual_pattern
+                      - crowd
                       type: string
                     reason:
+                      default: ""
                       type: string
                     since:
+                      default: "1970-01-01T00:00:00.000000Z"
                       format: date-time
                       type: string
-                  required:
-                  - finding
-                  - kind
-                  - reason
-                  - since
                   type: object
                 type: array
             required:

@@ -15,4 +15,5 @@ rules:
       - {group: batch, resources: [jobs, cronjobs]}
       - {group: networking.k8s.io, resources: [ingresses]}
       - {group: rbac.authorization.k8s.io}
+      - {group: nhiguard.io, resources: [nhiprofiles]}
   - level: Metadata

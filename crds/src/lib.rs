@@ -33,6 +33,8 @@ pub use status::*;
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Response", type_ = "string", json_path = ".status.settings.response", priority = 1),
+    printcolumn(name = "Guarded", type_ = "boolean", json_path = ".status.permits.guarded", priority = 1),
+    printcolumn(name = "Action", type_ = "string", json_path = ".status.suspects[0].action", priority = 1),
     printcolumn(name = "Outcome", type_ = "string", json_path = ".status.suspects[0].outcome.result", priority = 1),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]

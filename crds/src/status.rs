@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use nhiguard_engine::layers::{Layer, LayerView, Training};
+use nhiguard_engine::layers::{LayerView, Training};
+use nhiguard_engine::scope::Permits;
 use nhiguard_engine::settings::Origin;
-use nhiguard_engine::spec::{Lifecycle, OptIn, Prior, Response, Thresholds};
-use nhiguard_engine::{Class, Decision, Kind, Phase, Verdict, Withheld};
+use nhiguard_engine::spec::{Exception, Lifecycle, MAX_SUGGESTED, OptIn, Prior, Response, Thresholds};
+use nhiguard_engine::{Class, Decision, Kind, Layer, Phase, Sign, Verdict, Withheld};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -40,13 +41,15 @@ pub struct Status {
     pub suspects: Vec<Suspect>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overflow: Option<Overflow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permits: Option<Permits>,
     /// What the layers have concluded about the account as a whole in the last 30 days.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub verdicts: Vec<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detection: Option<Detection>,
-    /// Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced.
-    /// Watched: audit events are arriving.
+    /// Ready: all that is declared is in force. BaselineMature: every sign is enforced.
+    /// Watched: audit events are arriving. Enforceable: nothing so far speaks against the guard or a response.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -66,6 +69,8 @@ pub struct SettingsInForce {
     pub prior: Prior,
     pub thresholds: Thresholds,
     pub response: Response,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guard: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub opt_in: Vec<OptIn>,
     /// Where each setting came from. One that is not listed has its built-in default.
@@ -117,6 +122,13 @@ pub struct Suspect {
     pub trust: f64,
     /// The unusual beside the usual.
     pub reasons: Vec<String>,
+    /// What a BLOCK rests on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signs: Vec<Sign>,
+    /// What `nhiguard allow` would add to the spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_SUGGESTED))]
+    pub exceptions: Vec<Exception>,
     /// The evidence that each layer has added, in anomalous events.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, f64>")]
@@ -124,7 +136,7 @@ pub struct Suspect {
     /// What is to be enforced against this credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<Response>,
-    /// Why the action is less than the response.
+    /// Why the action may not be Revoke.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub withheld: Option<Withheld>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -174,10 +186,25 @@ pub struct Overflow {
     /// The credentials that are refused.
     #[serde(default)]
     pub denied: Vec<String>,
+    /// The credentials that are held to the account's usual calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub confined: Vec<String>,
     /// The credentials that are only annotated.
     #[serde(default)]
     pub annotated: Vec<String>,
     /// Set when even these lists are full: every token with no pod is then blocked, except these older ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub established: Option<Vec<String>>,
+}
+
+impl Overflow {
+    /// Each credential that is listed, with what is done about it.
+    pub fn listed(&self) -> impl Iterator<Item = (&String, Response)> {
+        let lists = [
+            (&self.denied, Response::Deny),
+            (&self.confined, Response::Confine),
+            (&self.annotated, Response::Annotate),
+        ];
+        lists.into_iter().flat_map(|(list, action)| list.iter().map(move |credential| (credential, action)))
+    }
 }

@@ -1,18 +1,19 @@
-//! Keeps the state in step with the cluster's accounts, profiles, pods and nodes.
+//! Keeps the state in step with the cluster's objects.
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Node, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Node, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use kube::Api;
 use kube::api::PartialObjectMeta;
-use nhiguard_audit::objects;
 use nhiguard_audit::pod::SlimPod;
+use nhiguard_audit::{objects, rights};
 use nhiguard_crds::{LenientProfile, LenientSpec, NHIProfileSpec};
-use nhiguard_engine::facts::Fact;
-use nhiguard_engine::names;
+use nhiguard_engine::facts::{Fact, ObjectName, PodFact};
 use nhiguard_engine::settings::Origin;
 use nhiguard_engine::spec::Declared;
 use nhiguard_engine::time::{MINUTE, Span};
+use nhiguard_engine::{Gone, Time, names};
 use nhiguard_investigate::Happening;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::now;
@@ -37,6 +38,37 @@ pub(crate) fn watch(client: &kube::Client, shared: &Arc<Shared>, health: &Health
     follow!(on_profile);
     follow!(on_pod);
     follow!(on_node);
+    follow!(on_namespace);
+    follow_rights(client, shared, health, Gone::Role, |it: &Role| {
+        rights::role(&it.metadata, it.rules.as_deref(), false)
+    });
+    follow_rights(client, shared, health, Gone::Role, |it: &ClusterRole| {
+        rights::role(&it.metadata, it.rules.as_deref(), it.aggregation_rule.is_some())
+    });
+    follow_rights(client, shared, health, Gone::Binding, |it: &RoleBinding| {
+        rights::binding(&it.metadata, &it.role_ref, it.subjects.as_deref())
+    });
+    follow_rights(client, shared, health, Gone::Binding, |it: &ClusterRoleBinding| {
+        rights::binding(&it.metadata, &it.role_ref, it.subjects.as_deref())
+    });
+}
+
+fn follow_rights<K>(
+    client: &kube::Client,
+    shared: &Arc<Shared>,
+    health: &Health,
+    gone: fn(ObjectName) -> Gone<'static>,
+    fact: fn(&K) -> Fact,
+) where
+    K: kube::Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
+{
+    let shared = shared.clone();
+    watch::spawn(Api::all(client.clone()), None, health, move |change| {
+        shared.change(|state| match change {
+            Change::Applied(object) => state.engine.learn(fact(&object), now()),
+            Change::Deleted(object) => state.engine.forget_object(&gone(rights::name(&object.namespace, &object.name))),
+        })
+    });
 }
 
 impl State {
@@ -101,21 +133,31 @@ impl State {
 
     fn on_pod(&mut self, change: Change<SlimPod>) {
         match change {
-            Change::Applied(pod) => self.engine.learn(Fact::Pod(pod.fact()), now()),
+            // Nothing tells how far behind a watch is.
+            Change::Applied(pod) => {
+                self.engine.learn(Fact::Pod(PodFact { current_at: Some(Time(0)), ..pod.fact() }), now())
+            }
             Change::Deleted(gone) => {
                 self.urgent.extend(self.engine.end_pod(&gone.uid, now()));
                 self.deleted_pods.push_back((now(), gone.uid));
             }
         }
         while let Some((_, uid)) = self.deleted_pods.pop_front_if(|&mut (at, _)| now() - at > POD_FACT_OUTLIVES) {
-            self.engine.forget_pod(&uid);
+            self.engine.forget_object(&Gone::Pod(&uid));
+        }
+    }
+
+    fn on_namespace(&mut self, change: Change<PartialObjectMeta<Namespace>>) {
+        match change {
+            Change::Applied(namespace) => self.engine.learn(objects::namespace(&namespace.metadata), now()),
+            Change::Deleted(gone) => self.engine.forget_object(&Gone::Namespace(&gone.name)),
         }
     }
 
     fn on_node(&mut self, change: Change<Node>) {
         match change {
             Change::Applied(node) => self.engine.learn(Fact::Node(objects::node(&node)), now()),
-            Change::Deleted(gone) => self.engine.forget_node(&gone.name),
+            Change::Deleted(gone) => self.engine.forget_object(&Gone::Node(&gone.name)),
         }
     }
 }

@@ -13,6 +13,7 @@ mod cluster;
 mod gauges;
 mod notify;
 mod query;
+mod recheck;
 mod reconcile;
 mod report;
 mod score;
@@ -28,8 +29,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Api;
-use nhiguard_engine::Config;
-use nhiguard_investigate::Pseudonyms;
+use nhiguard_audit::Pseudonyms;
+use nhiguard_config::Config;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::{listener, objects, tls};
 use tokio::net::TcpListener;
@@ -102,6 +103,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
         () = serve => {}
         served = answer => served?,
         () = reconcile::run(client.clone(), &shared, &health) => {}
+        () = recheck::run(client.clone(), &shared) => {}
         () = announce::run(client.clone(), &shared) => {}
         () = notify::run(&shared, &health) => {}
         () = report::run(client.clone(), &shared, &health) => {}

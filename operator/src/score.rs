@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nhiguard_crds::{Done, Outcome};
-use nhiguard_engine::config::SIDECAR_ACCOUNT;
+use nhiguard_engine::names::SIDECAR_ACCOUNT;
 use nhiguard_engine::time::{MINUTE, Span};
 use nhiguard_engine::{Credential, Event, names, text};
 use nhiguard_investigate::Happening;
@@ -134,7 +134,10 @@ impl State {
             if event.time - now > CLOCK_SKEW {
                 event.time = now;
             }
-            self.pseudonyms.apply(&event, |event| self.recorder.observe(&mut self.engine, event));
+            self.pseudonyms.apply(&event, |event| {
+                let scored = self.engine.observe(event);
+                self.recorder.note(&self.engine, event, scored);
+            });
             source.coverage.note(&event);
             (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);
         }

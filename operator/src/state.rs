@@ -5,11 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use indexmap::{IndexMap, IndexSet};
+use nhiguard_audit::Pseudonyms;
+use nhiguard_audit::Repeats;
+use nhiguard_config::Config;
 use nhiguard_crds::{Outcome, Status};
 use nhiguard_engine::layers::Fit;
 use nhiguard_engine::spec::{Declared, Override};
-use nhiguard_engine::{Config, Engine, Finding, Repeats, Time};
-use nhiguard_investigate::{Happening, Pseudonyms, Recorder};
+use nhiguard_engine::{Engine, Finding, Time};
+use nhiguard_investigate::{Happening, Recorder};
 use nhiguard_runtime::report::{Intake, Source};
 use tokio::sync::{Notify, watch};
 
@@ -91,7 +94,7 @@ pub(crate) struct Profile {
 impl Shared {
     pub fn new(config: Arc<Config>, pseudonyms: Pseudonyms, to_fit: mpsc::Sender<(String, Fit)>) -> Self {
         let state = State {
-            engine: Engine::new(config.clone()),
+            engine: Engine::new(Arc::new(config.policy.clone())),
             recorder: Recorder::default(),
             pseudonyms,
             happenings: Vec::new(),
@@ -137,7 +140,7 @@ impl Shared {
         let result = change(&mut state);
         self.received.store(state.received, Ordering::Relaxed);
         let State { urgent, engine, .. } = &mut *state;
-        urgent.extend(engine.take_unreported());
+        urgent.extend(engine.take_touched());
         let findings = engine.take_findings();
         if !findings.is_empty() {
             // The last in line is served first.

@@ -2,10 +2,11 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, Condition};
 use nhiguard_crds::{Activity, Detection, MAX_SUSPECTS, Overflow, SettingsInForce, Status, Suspect};
+use nhiguard_engine::scope::Permits;
 use nhiguard_engine::spec::Response;
 use nhiguard_engine::time::{HOUR, MINUTE, SECOND};
 use nhiguard_engine::{self as engine, Decision, Kind, MAX_BLOCKED, Time, View, rounded, text};
-
+use nhiguard_investigate::readiness;
 use nhiguard_runtime::report::Intake;
 
 use crate::state::{Account, Profile};
@@ -19,6 +20,13 @@ pub(crate) fn build(view: View, account: &Account, profile: &Profile, intake: In
     });
     let by_verdict = view.verdicts.first().filter(|_| view.decision == Decision::Alert).map(|verdict| verdict.kind);
     let otherwise = settings.rogue.then_some(Kind::Rogue).or(by_verdict);
+    // The responder sees only those that are described, so those that it is done with make way.
+    if suspects.len() > MAX_SUSPECTS {
+        let is_done = |suspect: &engine::Suspect| {
+            account.outcomes.get(&suspect.finding).is_some_and(|it| !it.result.is_retried())
+        };
+        suspects.sort_by_key(|suspect| (std::cmp::Reverse(suspect.action), is_done(suspect)));
+    }
     let rest = suspects.split_off(suspects.len().min(MAX_SUSPECTS));
     let whole_seconds = |time: Time| Time(time.0 / SECOND * SECOND).timestamp();
     Status {
@@ -37,6 +45,7 @@ pub(crate) fn build(view: View, account: &Account, profile: &Profile, intake: In
         }),
         suspects: suspects.into_iter().map(|suspect| describe(suspect, account)).collect(),
         overflow: overflow(rest, view.established),
+        permits: Some(view.permits).filter(|permits| *permits != Permits::default()),
         conditions,
         settings: SettingsInForce {
             prior: settings.prior(),
@@ -46,6 +55,7 @@ pub(crate) fn build(view: View, account: &Account, profile: &Profile, intake: In
             rogue: settings.rogue,
             thresholds: view.thresholds,
             response: settings.response,
+            guard: settings.guard,
             opt_in: settings.opt_in,
             origins: settings.origins.into_iter().map(|(field, origin)| (field.to_owned(), origin)).collect(),
         },
@@ -65,6 +75,8 @@ fn describe(suspect: engine::Suspect, account: &Account) -> Suspect {
         finding: suspect.finding,
         trust: suspect.trust,
         reasons: suspect.reasons,
+        signs: suspect.signs,
+        exceptions: suspect.exceptions,
         action: suspect.action,
         withheld: suspect.withheld,
         ended_at: suspect.ended.map(Time::timestamp),
@@ -75,15 +87,16 @@ fn describe(suspect: engine::Suspect, account: &Account) -> Suspect {
 fn overflow(mut rest: Vec<engine::Suspect>, established: Option<Vec<String>>) -> Option<Overflow> {
     rest.retain(|suspect| suspect.decision == Decision::Block);
     // `established` covers every other kind of token that is left out.
-    rest.sort_by_key(|suspect| (suspect.pod.is_none(), suspect.action < Some(Response::Deny)));
+    rest.sort_by_key(|suspect| (suspect.pod.is_none(), std::cmp::Reverse(suspect.action)));
     rest.truncate(MAX_BLOCKED);
-    let (denied, annotated): (Vec<_>, Vec<_>) =
-        rest.into_iter().partition(|suspect| suspect.action >= Some(Response::Deny));
-    let names =
-        |suspects: Vec<engine::Suspect>| suspects.into_iter().map(|suspect| suspect.credential).collect::<Vec<_>>();
-    (denied.len() + annotated.len() > 0 || established.is_some()).then(|| Overflow {
-        denied: names(denied),
-        annotated: names(annotated),
+    let under = |actions: &[Response]| {
+        let blocked = rest.iter().filter(|suspect| suspect.action.is_some_and(|action| actions.contains(&action)));
+        blocked.map(|suspect| suspect.credential.clone()).collect()
+    };
+    (!rest.is_empty() || established.is_some()).then(|| Overflow {
+        denied: under(&[Response::Deny, Response::Revoke]),
+        confined: under(&[Response::Confine]),
+        annotated: under(&[Response::Annotate]),
         established,
     })
 }
@@ -103,6 +116,8 @@ pub(crate) fn blocks(status: &Status, now: Time) -> impl Iterator<Item = engine:
                 finding: suspect.finding,
                 trust: suspect.trust,
                 reasons: suspect.reasons,
+                signs: suspect.signs,
+                exceptions: suspect.exceptions,
                 action: suspect.action,
                 withheld: suspect.withheld,
                 ended: suspect.ended_at.map(Time::from),
@@ -111,10 +126,7 @@ pub(crate) fn blocks(status: &Status, now: Time) -> impl Iterator<Item = engine:
         });
     // Of the rest only the names are left, so they borrow the first one's kind and time.
     let first = described.clone().next();
-    let listed = status.overflow.iter().flat_map(|overflow| {
-        (overflow.denied.iter().map(|name| (name, Response::Deny)))
-            .chain(overflow.annotated.iter().map(|name| (name, Response::Annotate)))
-    });
+    let listed = status.overflow.iter().flat_map(Overflow::listed);
     described.chain(listed.filter_map(move |(credential, action)| {
         let first = first.clone()?;
         let (finding, reasons) = (
@@ -148,11 +160,24 @@ fn conditions(view: &View, account: &Account, profile: &Profile, intake: Intake,
         (None, true, None) => (false, "NoServiceAccount", "there is no ServiceAccount of this name".to_owned()),
         (None, true, Some(_)) => (true, "InForce", "all that is declared is in force".to_owned()),
     };
-    let mature = match view.mature_at {
-        Some(at) if at <= now => (true, "Learned", "a BLOCK that rests on novelty is enforced".to_owned()),
-        Some(at) => (false, "Learning", format!("until {at}, only evidence about a credential is enforced")),
-        None => (false, "NeverSeen", "the audit log has shown no request by this account".to_owned()),
+    let mature = match view.readiness.learning_left {
+        0 => (true, "Learned", "every sign is enforced".to_owned()),
+        _ if view.seen.is_none() && view.readiness.observed == 0 => {
+            (false, "NeverSeen", "the audit log has shown no request by this account".to_owned())
+        }
+        // In whole hours, so that it is not written again every moment.
+        left => {
+            let left = text::span((left + HOUR - 1) / HOUR * HOUR);
+            (
+                false,
+                "Learning",
+                format!("for up to {left} more, only a token's place and a declared expiry are enforced"),
+            )
+        }
     };
+    let advice = readiness::advise(&view.readiness, view.settings.protected, false, now);
+    let state = text::word(advice.state);
+    let enforceable = (advice.guard, state.as_str(), advice.reason);
     let before = profile.status.iter().flat_map(|status| &status.conditions);
     let condition = |(kind, (holds, reason, message)): (&str, (bool, &str, String))| {
         let status = if holds { "True" } else { "False" }.to_owned();
@@ -178,7 +203,9 @@ fn conditions(view: &View, account: &Account, profile: &Profile, intake: Intake,
             (false, "NothingParsed", "what arrives is not an audit log: run `nhiguard doctor`".to_owned())
         }
     };
-    [("Ready", ready), ("BaselineMature", mature), ("Watched", watched)].map(condition).into()
+    [("Ready", ready), ("BaselineMature", mature), ("Watched", watched), ("Enforceable", enforceable)]
+        .map(condition)
+        .into()
 }
 
 /// How soon a new status must replace the old.
@@ -205,6 +232,7 @@ pub(crate) fn need(old: Option<&Status>, new: &Status, since_written: i64) -> Ne
             status.settings.clone(),
             suspects,
             status.overflow.clone(),
+            status.permits.clone(),
             status.conditions.first().cloned(),
         )
     };

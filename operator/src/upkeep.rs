@@ -1,6 +1,6 @@
 //! What the state needs after a start, and from time to time.
 
-use nhiguard_engine::time::{DAY, Span};
+use nhiguard_engine::time::{DAY, HOUR, Span};
 use nhiguard_engine::{Credential, Decision, Time, names};
 use nhiguard_runtime::now;
 
@@ -22,7 +22,7 @@ impl State {
         for (user, account) in &mut self.accounts {
             let Some(profile) = &account.profile else { continue };
             if let Some(status) = &profile.status {
-                status::blocks(status, now).for_each(|suspect| self.engine.restore_block(user, suspect));
+                status::blocks(status, now).for_each(|suspect| self.engine.restore_block(user, suspect, now));
                 account.outcomes.extend(
                     status
                         .suspects
@@ -44,7 +44,7 @@ impl State {
         self.loaded = true;
     }
 
-    /// Drops activity from before `cutoff`, people not seen since, and the identities of accounts that are long gone.
+    /// Drops activity from before `cutoff`, people not seen since, and the identities of accounts and nodes that are gone.
     pub fn tidy(&mut self, now: Time, cutoff: Time) {
         self.recorder.retain(cutoff);
         let exists = |user: &str| self.accounts.get(user).is_some_and(|account| account.uid.is_some());
@@ -52,6 +52,10 @@ impl State {
         let idle = |user: &&str| {
             self.engine.view(user, now).seen.is_none_or(|(first, last)| match names::service_account(user) {
                 Some(_) => now - last > (last - first).clamp(DAY, BASELINE_OUTLIVES),
+                // Autoscalers make hundreds a day, and none comes back.
+                None if let Some(node) = user.strip_prefix("system:node:") => {
+                    !self.engine.knows_node(node) && now - last > HOUR
+                }
                 None => last < cutoff,
             })
         };

@@ -9,6 +9,8 @@ mod feed;
 mod index;
 mod operator;
 mod respond;
+mod review;
+mod ruling;
 pub mod source;
 mod trust;
 mod webhooks;
@@ -19,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Api;
-use nhiguard_engine::Config;
+use nhiguard_config::Config;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::{listener, objects, tls};
 use tokio::net::TcpListener;

@@ -139,8 +139,11 @@ fn normalise(mut subject: Subject) -> Result<Subject, Status> {
 }
 
 fn verdict(contents: &Contents, mut subject: Subject) -> Verdict {
-    let presented =
-        subject.credential.as_ref().map(|credential| Presented { id: &credential.id, pod_uid: &credential.pod_uid });
+    let presented = subject.credential.as_ref().map(|credential| Presented {
+        id: &credential.id,
+        pod_uid: &credential.pod_uid,
+        impersonated: false,
+    });
     if let Some(user) =
         presented.filter(|_| subject.account.is_empty()).and_then(|presented| contents.suspecting(presented))
     {
@@ -160,6 +163,7 @@ fn verdict(contents: &Contents, mut subject: Subject) -> Verdict {
         action: match action {
             None => Action::None,
             Some(Enforce::Annotate) => Action::Annotate,
+            Some(Enforce::Confine) => Action::Confine,
             Some(Enforce::Deny) => Action::Deny,
             Some(Enforce::Revoke) => Action::Revoke,
         } as i32,

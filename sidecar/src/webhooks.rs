@@ -13,8 +13,7 @@ use axum::routing::post;
 use axum::{Extension, Router};
 use futures::StreamExt;
 use kube::Api;
-use nhiguard_engine::spec::Response as Action;
-use nhiguard_engine::{Kind, names, text};
+use nhiguard_engine::text;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::listener::{Tab, whole_body};
 use nhiguard_runtime::objects::{PROBE_ANSWER, PROBE_USER, WEBHOOK_TOKEN};
@@ -23,11 +22,12 @@ use nhiguard_runtime::watch::{self, Change};
 use nhiguard_runtime::{counter, tls};
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
-use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::index::{Index, Presented};
+use crate::index::Index;
+use crate::review::{Admission, Authorization, Review};
+use crate::ruling::Ruling;
 use crate::source::Spool;
 
 /// Two objects of the API server's largest size, and then some.
@@ -99,75 +99,21 @@ async fn only_api_servers(
     next.run(request).await
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct User<'a> {
-    /// Admission and authorization spell it differently.
-    #[serde(borrow, alias = "user")]
-    username: Cow<'a, str>,
-    extra: Extra,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Extra {
-    #[serde(rename = "authentication.kubernetes.io/credential-id", deserialize_with = "first")]
-    id: String,
-    #[serde(rename = "authentication.kubernetes.io/pod-uid", deserialize_with = "first")]
-    pod_uid: String,
-}
-
-/// The first of a list. Keeping them all would take many times the bytes that a caller sent.
-fn first<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    struct First;
-    impl<'de> Visitor<'de> for First {
-        type Value = String;
-
-        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            formatter.write_str("a list of strings")
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<String, A::Error> {
-            let first = list.next_element()?.unwrap_or_default();
-            IgnoredAny.visit_seq(list).map(|_| first)
-        }
-    }
-    deserializer.deserialize_seq(First)
-}
-
-enum Ruling {
-    Pass,
-    Warn(String),
-    Refuse(String),
-}
-
 impl Webhooks {
     fn is_api_server(&self, headers: &HeaderMap) -> bool {
         let expected = self.authorization.read().unwrap_or_else(PoisonError::into_inner);
         headers.get(header::AUTHORIZATION).is_some_and(|value| digest(&SHA256, value.as_bytes()).as_ref() == *expected)
     }
 
-    /// The caller may be the thief, so it learns the kind of reason and no more.
-    fn rule(&self, webhook: &'static str, user: &User<'_>) -> Ruling {
-        let answer = self
-            .index
-            .read()
-            .answer(&user.username, Some(Presented { id: &user.extra.id, pod_uid: &user.extra.pod_uid }));
-        let why = || {
-            format!(
-                "{}; see NHIProfile {}",
-                answer.and_then(|answer| answer.kind).map_or("", Kind::title),
-                names::short(&user.username)
-            )
-        };
-        let (ruling, result) = match answer.and_then(|answer| answer.action) {
-            None => (Ruling::Pass, "passed"),
-            Some(Action::Annotate) => {
-                (Ruling::Warn(format!("nhiguard would block this credential: {}", why())), "flagged")
-            }
-            Some(Action::Deny | Action::Revoke) => {
-                (Ruling::Refuse(format!("nhiguard has blocked this credential: {}", why())), "refused")
-            }
+    fn rule(&self, webhook: &'static str, review: &impl Review, is_probe: bool) -> Ruling {
+        if is_probe {
+            return Ruling::Refuse { message: PROBE_ANSWER.to_owned(), step: None };
+        }
+        let ruling = self.index.rule(review);
+        let result = match ruling {
+            Ruling::Pass => "passed",
+            Ruling::Warn(_) => "flagged",
+            Ruling::Refuse { .. } => "refused",
         };
         REVIEWS.add(1, &[KeyValue::new("webhook", webhook), KeyValue::new("result", result)]);
         ruling
@@ -185,32 +131,26 @@ fn not_a(kind: &str, why: impl ToString) -> Response {
 /// API servers call this with no credentials, so it has no side effects.
 async fn admit(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
     #[derive(Deserialize)]
-    struct Review<'a> {
+    struct Body<'a> {
         #[serde(borrow)]
-        request: Request<'a>,
+        request: Admission<'a>,
     }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Request<'a> {
-        uid: &'a serde_json::value::RawValue,
-        #[serde(borrow)]
-        user_info: User<'a>,
-    }
-    let Request { uid, user_info } = match serde_json::from_slice::<Review<'_>>(&body) {
-        Ok(review) if review.request.uid.get().len() <= MAX_UID => review.request,
+    let review = match serde_json::from_slice::<Body<'_>>(&body) {
+        Ok(Body { request }) if request.uid.get().len() <= MAX_UID => request,
         Ok(_) => return not_a("an AdmissionReview", "its uid is too long"),
         Err(error) => return not_a("an AdmissionReview", error),
     };
-    let ruling = if user_info.username == PROBE_USER {
-        Ruling::Refuse(PROBE_ANSWER.to_owned())
-    } else {
-        webhooks.rule("admission", &user_info)
-    };
-    let outcome = match ruling {
+    let (uid, is_probe) = (review.uid, review.user().0 == PROBE_USER);
+    let outcome = match webhooks.rule("admission", &review, is_probe) {
         Ruling::Pass => Cow::Borrowed("true"),
         Ruling::Warn(warning) => format!(r#"true,"warnings":{}"#, json!([warning])).into(),
-        Ruling::Refuse(message) => {
-            format!(r#"false,"status":{}"#, json!({"code": 403, "reason": "Forbidden", "message": message})).into()
+        Ruling::Refuse { message, step } => {
+            // The audit record may lack the body that showed the step.
+            let notes = step
+                .map(|step| format!(r#","auditAnnotations":{}"#, json!({"refused-step": step})))
+                .unwrap_or_default();
+            format!(r#"false,"status":{}{notes}"#, json!({"code": 403, "reason": "Forbidden", "message": message}))
+                .into()
         }
     };
     reply(format!(
@@ -221,21 +161,20 @@ async fn admit(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
 /// It denies, or has no opinion. It never allows.
 async fn authorize(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
     #[derive(Deserialize)]
-    struct Review<'a> {
+    struct Body<'a> {
         #[serde(borrow)]
-        spec: User<'a>,
+        spec: Authorization<'a>,
     }
-    let user = match serde_json::from_slice::<Review<'_>>(&body) {
-        Ok(review) => review.spec,
+    let review = match serde_json::from_slice::<Body<'_>>(&body) {
+        Ok(Body { spec }) => spec,
         Err(error) => return not_a("a SubjectAccessReview", error),
     };
     // The probe of admission must get past authorization, so this one is told apart by its credential.
-    let probe = user.username == PROBE_USER && !user.extra.id.is_empty();
-    let denial =
-        match if probe { Ruling::Refuse(PROBE_ANSWER.to_owned()) } else { webhooks.rule("authorization", &user) } {
-            Ruling::Refuse(reason) => format!(r#","denied":true,"reason":{}"#, json!(reason)),
-            Ruling::Pass | Ruling::Warn(_) => String::new(),
-        };
+    let (user, presented) = review.user();
+    let denial = match webhooks.rule("authorization", &review, user == PROBE_USER && !presented.id.is_empty()) {
+        Ruling::Refuse { message, .. } => format!(r#","denied":true,"reason":{}"#, json!(message)),
+        Ruling::Pass | Ruling::Warn(_) => String::new(),
+    };
     reply(format!(
         r#"{{"apiVersion":"authorization.k8s.io/v1","kind":"SubjectAccessReview","status":{{"allowed":false{denial}}}}}"#
     ))

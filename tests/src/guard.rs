@@ -8,7 +8,7 @@ use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
 use nhiguard_crds::{Done, NHIProfile, Status, Suspect};
 use nhiguard_engine::Finding;
-use nhiguard_engine::config::{OPERATOR_ACCOUNT, SIDECAR_ACCOUNT};
+use nhiguard_engine::names::{OPERATOR_ACCOUNT, SIDECAR_ACCOUNT};
 use nhiguard_runtime::auth::AUDIENCE;
 use nhiguard_runtime::objects::{CA, CA_KEY};
 use serde_json::json;

@@ -7,7 +7,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "nhiguard.metadata" (merge (dict "cluster" true) $own) | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [serviceaccounts, pods, nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [serviceaccounts, nodes, namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch]
   - {apiGroups: [nhiguard.io], resources: [nhiprofiles], verbs: [list, watch, create, delete]}
   - {apiGroups: [nhiguard.io], resources: [nhiprofiles/status], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

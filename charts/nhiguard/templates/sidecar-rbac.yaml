@@ -11,6 +11,7 @@ kind: ClusterRole
 metadata: {{- include "nhiguard.metadata" (merge (dict "cluster" true) $own) | nindent 2 }}
 rules:
   - {apiGroups: [nhiguard.io], resources: [nhiprofiles], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

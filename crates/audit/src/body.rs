@@ -3,8 +3,10 @@
 use nhiguard_engine::{Signals, names};
 use serde_json::Value;
 
+use crate::profile;
+
 #[derive(Debug, Default)]
-pub(crate) struct Contents {
+pub struct Contents {
     pub signals: Signals,
     pub images: String,
 }
@@ -27,6 +29,21 @@ const SENSITIVE_PATHS: [&str; 12] = [
 ];
 const HARMLESS_PATHS: [&str; 4] = ["/etc/localtime", "/etc/timezone", "/etc/ssl/certs", "/etc/machine-id"];
 
+/// What a write adds to the object as it was. Admission is shown whole objects, where the log may have only a patch.
+pub fn added(resource: &str, subresource: &str, new: &str, old: Option<&str>) -> Contents {
+    let mut contents = read(resource, subresource, new);
+    let Some(old) = old else { return contents };
+    let before = read(resource, subresource, old);
+    let images =
+        contents.images.split_whitespace().filter(|image| before.images.split_whitespace().all(|old| old != *image));
+    contents.images = images.collect::<Vec<_>>().join(" ");
+    contents.signals -= before.signals - Signals::BODY;
+    if let ("nhiprofiles", Ok(new), Ok(old)) = (resource, serde_json::from_str(new), serde_json::from_str(old)) {
+        contents.signals = Signals::BODY | profile::compare(&new, &old);
+    }
+    contents
+}
+
 pub(crate) fn read(resource: &str, subresource: &str, json: &str) -> Contents {
     let mut contents = Contents { signals: Signals::BODY, images: String::new() };
     let inspect: fn(&Value, &mut Contents) = match (resource, subresource) {
@@ -40,6 +57,7 @@ pub(crate) fn read(resource: &str, subresource: &str, json: &str) -> Contents {
         ("secrets", "") => |secret, contents| {
             contents.signals.set(Signals::TOKEN_SECRET, secret["type"] == crate::objects::TOKEN_SECRET)
         },
+        ("nhiprofiles", "") => |new, contents| contents.signals |= profile::compare(new, &Value::Null),
         ("configmaps", "") => config_map,
         ("services", "") => {
             |service, contents| contents.signals.set(Signals::EXPOSED, service["spec"]["type"] == "NodePort")

@@ -4,7 +4,7 @@
 //! input (decompress) → frame (cut into records) → decode (open envelopes, record → event) → order, merge
 //! ```
 
-mod body;
+pub mod body;
 mod decode;
 mod diagnose;
 mod elsewhere;
@@ -17,6 +17,10 @@ mod native;
 pub mod objects;
 mod order;
 pub mod pod;
+mod profile;
+mod pseudonyms;
+mod repeats;
+pub mod rights;
 mod split;
 mod tally;
 mod uri;
@@ -25,5 +29,7 @@ mod yaml;
 pub use decode::{Decoded, decode};
 pub use frame::MAX_RECORD;
 pub use merge::{FileReport, Logs, LogsError};
+pub use pseudonyms::Pseudonyms;
+pub use repeats::Repeats;
 pub use split::records;
 pub use tally::{Coverage, Problem, Tally};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nhiguard_engine::{Event, Repeats, Time};
+use nhiguard_engine::{Event, Time};
 
 use crate::frame::Framer;
 use crate::input::{self, Input};
@@ -81,7 +81,7 @@ impl Logs {
             let start = if self.files.len() > 1 && path.is_file() { first_time(path)? } else { None };
             queue.push(Reverse((start, index)));
         }
-        let mut repeats = Repeats::default();
+        let mut repeats = crate::Repeats::default();
         while let Some(Reverse((_, index))) = queue.pop() {
             let (report, next_due) = (&mut reports[index], queue.peek().map(|&Reverse(due)| due));
             let source = match &mut sources[index] {

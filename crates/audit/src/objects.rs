@@ -3,18 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{AggregationRule, ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use nhiguard_engine::facts::{AccountFact, Fact, NodeFact};
+use nhiguard_engine::facts::{AccountFact, Fact, NamespaceFact, NodeFact};
 use nhiguard_engine::spec::{Declared, Override};
 use nhiguard_engine::{Engine, Time, names};
 use rayon::prelude::*;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::pod::{self, SlimPod};
-use crate::{input, yaml};
+use crate::pod::{self, PodTraits, SlimPod};
+use crate::{input, rights, yaml};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read objects from {}: {why}", path.display())]
@@ -36,6 +38,9 @@ pub struct Objects {
     pub token_secrets: Vec<ObjectMeta>,
     /// Each image that a pod runs, with its account.
     pub images: Vec<(String, String)>,
+    /// Replicas are alike, and stand once.
+    pub pods: Vec<PodTraits>,
+    pub budgets: Vec<PodDisruptionBudget>,
     count: usize,
 }
 
@@ -131,6 +136,7 @@ impl Objects {
                 let object: SlimPod = serde_json::from_str(json)?;
                 let fact = object.fact();
                 self.images.extend(object.images().map(|image| (fact.user.to_string(), image.clone())));
+                self.pods.extend(Some(object.into_traits(&fact)).filter(|traits| self.pods.last() != Some(traits)));
                 self.facts.push(Fact::Pod(fact));
             }
             "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" | "Secret" => {
@@ -146,6 +152,8 @@ impl Objects {
             }
             "Node" => self.facts.push(Fact::Node(node(&serde_json::from_str(json)?))),
             "ServiceAccount" => self.facts.push(account(&serde_json::from_str::<Parts<()>>(json)?.metadata)),
+            "PodDisruptionBudget" => self.budgets.push(serde_json::from_str(json)?),
+            "Namespace" => self.facts.push(namespace(&serde_json::from_str::<Parts<IgnoredAny>>(json)?.metadata)),
             "NHIProfile" => {
                 let profile: Parts<ProfileSpec> = serde_json::from_str(json)?;
                 self.profiles.push((user_of(&profile.metadata), profile.spec.unwrap_or_default()));
@@ -158,7 +166,9 @@ impl Objects {
     }
 
     fn append(&mut self, later: Self) {
-        let Self { facts, profiles, roles, bindings, token_secrets, images, count } = later;
+        let Self { facts, profiles, roles, bindings, token_secrets, images, pods, budgets, count } = later;
+        self.pods.extend(pods);
+        self.budgets.extend(budgets);
         self.facts.extend(facts);
         self.profiles.extend(profiles);
         self.roles.extend(roles);
@@ -171,6 +181,11 @@ impl Objects {
     /// Tells the engine the facts and specs. Overrides happen at a time, so the caller applies those.
     pub fn teach(&self, engine: &mut Engine) {
         self.facts.iter().for_each(|fact| engine.learn(fact.clone(), Time(0)));
+        let roles =
+            self.roles.iter().map(|it| rights::role(&it.metadata, it.rules.as_deref(), it.aggregation_rule.is_some()));
+        let bindings =
+            self.bindings.iter().map(|it| rights::binding(&it.metadata, &it.role_ref, it.subjects.as_deref()));
+        roles.chain(bindings).for_each(|fact| engine.learn(fact, Time(0)));
         self.profiles.iter().for_each(|(user, spec)| engine.declare(user, &spec.declared, &[], Time(0)));
     }
 }
@@ -198,8 +213,22 @@ pub fn account(metadata: &ObjectMeta) -> Fact {
     let annotations = ours.map(|(key, value)| (key.clone(), value.clone())).collect();
     Fact::Account {
         user: user_of(metadata),
-        account: AccountFact { labels: metadata.labels.clone().unwrap_or_default(), annotations },
+        account: AccountFact {
+            labels: metadata.labels.clone().unwrap_or_default(),
+            annotations,
+            created: created(metadata),
+        },
     }
+}
+
+pub fn created(metadata: &ObjectMeta) -> Option<Time> {
+    metadata.creation_timestamp.as_ref().map(|time| time.0.into())
+}
+
+pub fn namespace(metadata: &ObjectMeta) -> Fact {
+    let (name, labels) =
+        (metadata.name.as_deref().unwrap_or_default().into(), metadata.labels.clone().unwrap_or_default());
+    Fact::Namespace(NamespaceFact { name, labels, created: created(metadata) })
 }
 
 pub fn node(node: &Node) -> NodeFact {

@@ -1,5 +1,6 @@
 //! The few fields of a pod that make its fact. Pods are most of a cluster's objects, and the rest is most of a pod.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1 as core;
@@ -8,6 +9,7 @@ use k8s_openapi::{Metadata, NamespaceResourceScope, Resource};
 use nhiguard_engine::facts::PodFact;
 use nhiguard_engine::{Time, hash, names};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct SlimPod {
@@ -22,12 +24,25 @@ pub struct SlimPod {
 struct Spec {
     service_account_name: Option<String>,
     host_network: Option<bool>,
+    automount_service_account_token: Option<bool>,
     containers: Option<Vec<Container>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 struct Container {
     image: Option<String>,
+    #[serde(default, deserialize_with = "digest")]
+    command: u64,
+    #[serde(default, deserialize_with = "digest")]
+    args: u64,
+    #[serde(default, deserialize_with = "digest")]
+    env: u64,
+}
+
+/// A key for some JSON, however it is spaced.
+fn digest<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let json = Box::<RawValue>::deserialize(deserializer)?;
+    Ok(hash::key(0, json.get().bytes().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>()))
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -53,7 +68,7 @@ struct ContainerStatus {
     state: Option<core::ContainerState>,
 }
 
-/// Leaves out labels, annotations and managed fields.
+/// Leaves out annotations and managed fields.
 fn identifying<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -64,9 +79,32 @@ fn identifying<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta,
         resource_version: Option<String>,
         creation_timestamp: Option<meta::Time>,
         deletion_timestamp: Option<meta::Time>,
+        owner_references: Option<Vec<Owner>>,
+        labels: Option<BTreeMap<String, String>>,
     }
-    let Kept { name, namespace, uid, resource_version, creation_timestamp, deletion_timestamp } =
-        Kept::deserialize(deserializer)?;
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Owner {
+        api_version: Option<String>,
+        kind: Option<String>,
+        controller: Option<bool>,
+    }
+    let Kept {
+        name,
+        namespace,
+        uid,
+        resource_version,
+        creation_timestamp,
+        deletion_timestamp,
+        owner_references,
+        labels,
+    } = Kept::deserialize(deserializer)?;
+    let owner = |Owner { api_version, kind, controller }| meta::OwnerReference {
+        api_version: api_version.unwrap_or_default(),
+        kind: kind.unwrap_or_default(),
+        controller,
+        ..meta::OwnerReference::default()
+    };
     Ok(ObjectMeta {
         name,
         namespace,
@@ -74,6 +112,8 @@ fn identifying<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta,
         resource_version,
         creation_timestamp,
         deletion_timestamp,
+        labels,
+        owner_references: owner_references.map(|owners| owners.into_iter().map(owner).collect()),
         ..ObjectMeta::default()
     })
 }
@@ -83,7 +123,35 @@ pub fn runs_as(metadata: &ObjectMeta, service_account_name: Option<&str>) -> Str
     names::username(metadata.namespace.as_deref().unwrap_or("default"), service_account_name.unwrap_or("default"))
 }
 
+/// Whether a ReplicaSet or a DaemonSet would replace a pod.
+pub fn is_replaceable(metadata: &ObjectMeta) -> bool {
+    let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+    owner.is_some_and(|owner| {
+        owner.api_version.starts_with("apps/") && matches!(&*owner.kind, "ReplicaSet" | "DaemonSet")
+    })
+}
+
+/// What a pod says of its workload, beyond its fact.
+#[derive(Debug, PartialEq)]
+pub struct PodTraits {
+    pub user: String,
+    pub labels: BTreeMap<String, String>,
+    pub mounts_token: bool,
+}
+
 impl SlimPod {
+    pub(crate) fn into_traits(self, fact: &PodFact) -> PodTraits {
+        let mounts_token = self.spec.is_none_or(|spec| spec.automount_service_account_token != Some(false));
+        PodTraits { user: fact.user.to_string(), labels: self.metadata.labels.unwrap_or_default(), mounts_token }
+    }
+
+    fn template(&self) -> u64 {
+        let containers = self.spec.iter().flat_map(|spec| spec.containers.iter().flatten());
+        let parts = containers
+            .flat_map(|it| [hash::key(0, it.image.as_deref().unwrap_or_default()), it.command, it.args, it.env]);
+        parts.fold(0, |key, part| hash::key(key, part.to_le_bytes()))
+    }
+
     pub(crate) fn images(&self) -> impl Iterator<Item = &String> {
         let containers = self.spec.iter().flat_map(|spec| spec.containers.iter().flatten());
         containers.filter_map(|container| container.image.as_ref())
@@ -99,7 +167,8 @@ impl SlimPod {
                 .as_str()
                 .into(),
             host_network: spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)),
-            images: self.images().fold(0, hash::key),
+            replaceable: is_replaceable(metadata),
+            template: self.template(),
             created: time(metadata.creation_timestamp.as_ref()).unwrap_or_default(),
             deleted: time(metadata.deletion_timestamp.as_ref()),
             ..PodFact::default()
@@ -109,6 +178,12 @@ impl SlimPod {
             addresses(status.pod_ip.iter().chain(status.pod_ips.iter().flatten().map(|entry| &entry.ip))).collect();
         fact.host_addresses =
             addresses(status.host_ip.iter().chain(status.host_ips.iter().flatten().map(|entry| &entry.ip))).collect();
+        let states =
+            status.containers.iter().chain(&status.init_containers).flatten().filter_map(|it| it.state.as_ref());
+        let starts = states.flat_map(|state| {
+            [state.running.as_ref().map(|it| &it.started_at), state.terminated.as_ref().map(|it| &it.started_at)]
+        });
+        fact.started = starts.filter_map(|start| time(start?.as_ref())).max();
         // A pod on a lost node is Failed while its containers may still run, so their own reports decide.
         if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
             let containers = status.containers.iter().chain(&status.init_containers).flatten();

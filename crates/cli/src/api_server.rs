@@ -9,8 +9,8 @@ use anyhow::Context;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::Api;
-use nhiguard_engine::config::{OPERATOR_ACCOUNT, SIDECAR_ACCOUNT};
 use nhiguard_engine::names;
+use nhiguard_engine::names::{OPERATOR_ACCOUNT, SIDECAR_ACCOUNT};
 use nhiguard_runtime::objects::{self, CA, CA_KEY, SIDECAR_SERVICE, WEBHOOK_TOKEN};
 use serde_json::json;
 

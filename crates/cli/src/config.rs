@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use nhiguard_audit::Pseudonyms;
 use nhiguard_audit::input;
-use nhiguard_engine::Config;
-use nhiguard_engine::config::Indicators;
+use nhiguard_config::Config;
+use nhiguard_engine::policy::config::Indicators;
 use nhiguard_engine::text::count;
-use nhiguard_investigate::Pseudonyms;
 
 pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
     let Some(path) = path else { return Ok(Config::default()) };
@@ -18,8 +18,8 @@ pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
 /// The configuration with the files that it names, for whoever scores events.
 pub fn scoring_config(path: Option<&Path>) -> anyhow::Result<(Config, Pseudonyms)> {
     let mut config = read_config(path)?;
-    let files = std::mem::take(&mut config.indicators.files);
-    add_indicators(&mut config.indicators, &files)?;
+    let files = std::mem::take(&mut config.policy.indicators.files);
+    add_indicators(&mut config.policy.indicators, &files)?;
     let Some(file) = &config.history.pseudonym_key_file else { return Ok((config, Pseudonyms::default())) };
     let key = input::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
     anyhow::ensure!(key.trim().len() >= 16, "the key in {} must have at least 16 characters", file.display());

@@ -1,17 +1,16 @@
 //! The commands by which a person overrules nhiguard. They edit objects, so RBAC and the audit log cover them.
 
-use anyhow::{Context, bail};
-use kube::Api;
+use anyhow::Context;
 use kube::api::{Patch, PatchParams};
 use nhiguard_crds::NHIProfile;
-use nhiguard_engine::spec::{MAX_OVERRIDES, Override, OverrideAction};
-use nhiguard_engine::text::{count, printable};
+use nhiguard_engine::spec::OverrideAction;
+use nhiguard_engine::text::printable;
+use nhiguard_runtime::now;
 use nhiguard_runtime::objects::{PAUSE, Pause};
-use nhiguard_runtime::{now, refusal};
 use serde_json::json;
 
 use crate::cluster::{Account, Connection, Installation};
-use crate::output;
+use crate::{output, profiles};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -45,9 +44,10 @@ pub async fn mark(MarkArgs { mark, target }: &MarkArgs) -> anyhow::Result<()> {
         Mark::Benign => {
             (OverrideAction::MarkBenign, "marked benign. Any block is lifted, and the behaviour is learned as its own")
         }
-        Mark::Confirmed => {
-            (OverrideAction::MarkConfirmed, "marked confirmed. Any block stays, and the behaviour is not learned")
-        }
+        Mark::Confirmed => (
+            OverrideAction::MarkConfirmed,
+            "marked confirmed. The credential is held as far as `response` allows, and the behaviour is not learned",
+        ),
     };
     add_override(target, action).await?;
     Ok(output::print(&format!("{}: {effect}.", target.account))?)
@@ -62,47 +62,16 @@ pub async fn block(target: &Target) -> anyhow::Result<()> {
     ))?)
 }
 
-pub async fn unblock(target: &Target) -> anyhow::Result<()> {
-    let profile = add_override(target, OverrideAction::Unblock).await?;
-    let entry = profile.spec.overrides.last();
-    let suspects = profile.status.iter().flat_map(|status| &status.suspects);
-    let lifted = suspects.filter(|suspect| entry.is_some_and(|entry| entry.covers(&suspect.credential))).count();
-    output::print(&format!(
-        "{}: cleared {} and the evidence so far.",
-        target.account,
-        count(lifted as u64, "suspect credential")
-    ))?;
-    if profile.status.is_some_and(|status| status.settings.rogue) {
-        eprintln!("warning: the account is declared rogue, so its next call blocks it again. Remove `rogue` too");
-    }
-    Ok(())
-}
-
 pub async fn add_override(target: &Target, action: OverrideAction) -> anyhow::Result<NHIProfile> {
-    let Account { namespace, name } = &target.account;
-    let profiles: Api<NHIProfile> = Api::namespaced(target.connection.client().await?, namespace);
-    // The operator's status writes change the resourceVersion too.
-    for _ in 0..10 {
-        let profile = profiles.get_opt(name).await.context("cannot read the profile")?;
-        let mut profile = profile.with_context(|| format!("there is no NHIProfile {}", target.account))?;
+    let change = |profile: &NHIProfile| {
         let credential = target
             .credential
             .as_deref()
-            .map(|text| resolve(&profile, text, action == OverrideAction::Block))
+            .map(|text| resolve(profile, text, action == OverrideAction::Block))
             .transpose()?;
-        // This machine's clock may be behind the API server's.
-        let newest = profile.status.iter().flat_map(|status| &status.suspects).map(|suspect| suspect.since).max();
-        let at = now().timestamp().max(newest.unwrap_or_default());
-        let overrides = &mut profile.spec.overrides;
-        overrides.push(Override { action, credential, at, reason: target.reason.clone() });
-        overrides.drain(..overrides.len().saturating_sub(MAX_OVERRIDES));
-        let patch = json!({"metadata": {"resourceVersion": profile.metadata.resource_version}, "spec": {"overrides": overrides}});
-        match profiles.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
-            Err(error) if refusal(&error) == Some(409) => {}
-            other => return other.context("cannot edit the profile"),
-        }
-    }
-    bail!("the profile keeps changing: try again")
+        Ok(json!({"overrides": profiles::with_overrides(profile, action, [credential], target.reason.as_deref())}))
+    };
+    profiles::edit(&target.connection.client().await?, &target.account, change).await
 }
 
 /// The name in `status.suspects` of the credential that `text` means.
@@ -122,7 +91,7 @@ pub fn resolve(profile: &NHIProfile, text: &str, to_block: bool) -> anyhow::Resu
         return Ok(text.to_owned());
     }
     let overflow = profile.status.iter().flat_map(|status| &status.overflow);
-    let mut listed = overflow.flat_map(|overflow| overflow.denied.iter().chain(&overflow.annotated));
+    let mut listed = overflow.flat_map(|overflow| overflow.listed().map(|(credential, _)| credential));
     described.map(|suspect| &suspect.credential).or_else(|| listed.find(|&name| name == text)).cloned().with_context(
         || {
             let known: Vec<_> = suspects().map(|suspect| printable(&suspect.credential, 100)).collect();

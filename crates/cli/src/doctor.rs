@@ -2,25 +2,24 @@
 
 use std::process::ExitCode;
 
-use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim};
 use kube::Api;
-use kube::api::PostParams;
 use nhiguard_audit::Coverage;
-use nhiguard_engine::config::SIDECAR_ACCOUNT;
+use nhiguard_engine::names::SIDECAR_ACCOUNT;
 use nhiguard_engine::spec::Response;
 use nhiguard_engine::text::{count, printable, span};
 use nhiguard_engine::time::MINUTE;
 use nhiguard_engine::{Time, names};
-use nhiguard_runtime::objects::{PAUSE, PROBE_ANSWER, PROBE_USER, Pause, REPORT, RESPONDER};
+use nhiguard_runtime::objects::{PAUSE, Pause, REPORT, RESPONDER};
 use nhiguard_runtime::report::{self, Intake, Report};
 use nhiguard_runtime::{chain, now};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cluster::Installation;
 use crate::output::{self, Format};
+use crate::probe;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 when nothing fails, 1 when a check does, 2 when the cluster cannot be asked.")]
@@ -157,42 +156,21 @@ fn intake(report: &Report, checks: &mut Checks) {
     }
 }
 
-/// The webhooks fail open, so a dead one looks like a quiet one until it is asked something that it must refuse.
 async fn enforcement(client: &kube::Client, namespace: &str, max_response: Response, checks: &mut Checks) {
     let needed_from = |response| if max_response >= response { Level::Fail } else { Level::Warn };
-    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"nonResourceAttributes": {"path": "/", "verb": "get"}}});
-    let request = http::Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews")
-        .header("impersonate-user", PROBE_USER)
-        .header("content-type", "application/json");
-    let admission = match request.body(review.to_string().into_bytes()) {
-        Ok(request) => client
-            .request_text(request)
-            .await
-            .map(|_| false)
-            .or_else(|error| Some(true).filter(|_| chain(&error).contains(PROBE_ANSWER)).ok_or(chain(&error))),
-        Err(error) => Err(error.to_string()),
-    };
+    let probe::Webhooks { admission, authorization } = probe::webhooks(client).await;
     let advice = "the API server gets no answer from the admission webhook, so no write is refused. Are the sidecars ready? If the control plane cannot reach pods, set sidecar.hostNetwork";
     checks.expect(
         "admission",
         admission,
         "a blocked credential's writes reach the webhook",
-        (needed_from(Response::Deny), advice),
+        (needed_from(Response::Confine), advice),
     );
 
-    let ask = async |spec: Value| {
-        let review =
-            serde_json::from_value(json!({"metadata": {}, "spec": spec})).map_err(|error| error.to_string())?;
-        let answer = Api::<SubjectAccessReview>::all(client.clone()).create(&PostParams::default(), &review).await;
-        answer.map(|review| review.status.unwrap_or_default()).map_err(|error| chain(&error))
-    };
-    let extra = json!({"authentication.kubernetes.io/credential-id": [now()]});
-    let probe =
-        ask(json!({"user": PROBE_USER, "extra": extra, "nonResourceAttributes": {"path": "/", "verb": "get"}})).await;
     let advice = "the authorization webhook is not called, so a blocked credential can still read. Set it up with `nhiguard api-server-files`, where the platform allows";
     checks.expect(
         "authorization",
-        probe.map(|status| status.reason.unwrap_or_default().contains(PROBE_ANSWER)),
+        authorization,
         "a blocked credential's reads reach the webhook",
         (Level::Warn, advice),
     );
@@ -210,9 +188,12 @@ async fn enforcement(client: &kube::Client, namespace: &str, max_response: Respo
     );
     if max_response == Response::Revoke {
         let eviction = json!({"verb": "create", "resource": "pods", "subresource": "eviction"});
-        let allowed = ask(json!({"user": names::username(namespace, SIDECAR_ACCOUNT), "resourceAttributes": eviction}))
-            .await
-            .map(|status| status.allowed);
+        let allowed = probe::ask(
+            client,
+            json!({"user": names::username(namespace, SIDECAR_ACCOUNT), "resourceAttributes": eviction}),
+        )
+        .await
+        .map(|status| status.allowed);
         checks.expect(
             "revocation",
             allowed,

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use nhiguard_audit::Logs;
-use nhiguard_engine::fingerprint::{self, Fingerprint};
 use nhiguard_engine::{Time, names};
+use nhiguard_investigate::fingerprint::{self, Fingerprint};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Account;

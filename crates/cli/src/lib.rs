@@ -1,5 +1,6 @@
 //! The command line of `nhiguard`.
 
+mod allow;
 mod api_server;
 mod backup;
 mod cluster;
@@ -10,10 +11,13 @@ mod fingerprint;
 mod investigate;
 mod offline;
 mod output;
+mod probe;
+mod profiles;
 mod revoke;
 mod scan;
 mod services;
 mod simulate;
+mod unblock;
 
 use std::process::ExitCode;
 
@@ -42,8 +46,10 @@ enum Command {
     Block(control::Target),
     /// Say whether a finding was benign or confirmed. A benign one is learned and does not recur
     Mark(control::MarkArgs),
-    /// Lift an account's blocks and clear the evidence so far. Works with the operator down
-    Unblock(control::Target),
+    /// Turn a refusal or a false alarm into the narrowest lasting exception
+    Allow(allow::Args),
+    /// Lift the blocks of one account or of many, and clear the evidence so far. Works with the operator down
+    Unblock(unblock::Args),
     /// Stop all enforcement in the cluster. Works with the operator down
     Pause(cluster::Installation),
     /// Turn enforcement back on
@@ -101,7 +107,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Mark(args) => block_on(control::mark(&args)),
         Command::Fingerprint(args) => fingerprint::run(&args),
         Command::Simulate(args) => simulate::run(&args),
-        Command::Unblock(target) => block_on(control::unblock(&target)),
+        Command::Allow(args) => block_on(allow::run(&args)),
+        Command::Unblock(args) => block_on(unblock::run(args)),
         Command::Pause(installation) => block_on(control::set_paused(&installation, true)),
         Command::Resume(installation) => block_on(control::set_paused(&installation, false)),
         Command::Operator(args) => block_on(services::operator(args)),

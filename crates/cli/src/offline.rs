@@ -7,19 +7,20 @@ use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 use nhiguard_audit::objects::Objects;
 use nhiguard_audit::{Coverage, FileReport, Logs, Tally};
+use nhiguard_config::Config;
 use nhiguard_engine::text::{count, printable};
-use nhiguard_engine::{Config, Engine, Finding, Time};
+use nhiguard_engine::{Engine, Finding, Time};
 use nhiguard_investigate::{Cluster, Happening, Recorder, Snapshot, Wanted};
 
 use crate::config::scoring_config;
 
 pub const DUMP_COMMAND: &str =
-    "kubectl get sa,pods,nodes,roles,rolebindings,clusterroles,clusterrolebindings -A -o json";
+    "kubectl get sa,pods,nodes,namespaces,roles,rolebindings,clusterroles,clusterrolebindings -A -o json";
 
 #[derive(Clone, clap::Args)]
 pub struct Inputs {
-    /// The output of `kubectl get sa,pods,nodes -A -o json` or `-o yaml`, which makes detection sharper. For
-    /// questions of RBAC, add roles,rolebindings,clusterroles,clusterrolebindings
+    /// The output of `kubectl get sa,pods,nodes -A -o json` or `-o yaml`, which makes detection sharper. To explain
+    /// more, and for questions of RBAC, add namespaces,roles,rolebindings,clusterroles,clusterrolebindings
     #[arg(long, value_name = "FILE")]
     objects: Vec<PathBuf>,
     /// The configuration file, as the operator reads it
@@ -75,11 +76,12 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
     rayon::ThreadPoolBuilder::new().use_current_thread().build_global()?;
     let (config, pseudonyms) = scoring_config(inputs.config.as_deref())?;
     let (cluster_name, mut engine, mut recorder) =
-        (config.cluster_name.clone(), Engine::new(Arc::new(config)), Recorder::default());
+        (config.cluster_name.clone(), Engine::new(Arc::new(config.policy)), Recorder::default());
     let logs = Logs::find(paths)?;
     let mut objects = Objects::default();
     inputs.objects.iter().try_for_each(|path| objects.read(path))?;
     objects.teach(&mut engine);
+    engine.simulate_webhooks();
 
     // Each override applies when the log reaches the moment that it was made, the earliest last in this list.
     let mut edits: Vec<_> = (objects.profiles.iter())
@@ -98,10 +100,12 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
     let (mut coverage, mut first, mut shown) = (Coverage::default(), Time(i64::MAX), 0);
     let files = logs.read(|event, bytes| {
         apply_edits(&mut engine, event.time);
-        pseudonyms.apply(
-            event,
-            |event| if record { recorder.observe(&mut engine, event) } else { _ = engine.observe(event) },
-        );
+        pseudonyms.apply(event, |event| {
+            let scored = engine.observe(event);
+            if record {
+                recorder.note(&engine, event, scored);
+            }
+        });
         coverage.note(event);
         first = first.min(event.time);
         if std::mem::replace(&mut shown, bytes) != bytes {

@@ -1,218 +1,171 @@
-//! Turns a credential's evidence into a charge, and says how far the charge may be enforced.
+//! From a caller's evidence and signs to the ALERT or BLOCK of its credential. It changes nothing.
 
-use crate::config::Config;
-use crate::credential::Credential;
-use crate::evidence::Weights;
-use crate::finding::{self, Finding, Kind, Withheld};
-use crate::identity::Identity;
-use crate::spec::{OptIn, Response};
-use crate::time::{DAY, HOUR, Time};
-use crate::token::{Charge, Standing};
-use crate::trust::Decision;
-use crate::{hash, names};
+use crate::context::{Context, Subject};
+use crate::enforce::action;
+use crate::state::evidence::is_recent;
+use crate::state::token::{Basis, Caller, Grounds, Place, Token};
+use crate::tuning::{BLOCKED_ALIKE_WITHIN, SIGN_LASTS};
+use crate::vocabulary::credential::Credential;
+use crate::vocabulary::finding::{Decision, Kind, Sign, Withheld};
+use crate::vocabulary::hash;
+use crate::vocabulary::spec::Response;
+use crate::vocabulary::time::{DAY, Time};
+use crate::weigh::signs;
+use crate::weigh::trust::{self, Against, Scale};
 
-/// The circumstances of a decision.
-#[derive(Clone, Copy)]
-pub(crate) struct Moment<'a> {
-    pub user: &'a str,
-    pub config: &'a Config,
-    pub time: Time,
-    /// The moment is history, or an edit rather than a request: what it decides is only annotated.
-    pub past: Option<Withheld>,
-    pub credential_id: &'a str,
-}
-
-/// What a BLOCK rests on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Basis {
-    Annotation,
-    Novelty,
-    Credential,
-}
-
-impl Identity {
-    /// Raises the token's decision if its evidence calls for that.
-    pub(crate) fn decide(&mut self, index: usize, moment: Moment<'_>) -> Option<Finding> {
-        let scale = self.scale(moment.time);
-        let token = &self.tokens[index];
-        if self.settings.rogue && token.decision() != Decision::Block {
-            let withheld = self.withheld(index, Basis::Credential, moment);
-            return Some(self.impose(index, Kind::Rogue, "the account is declared rogue".to_owned(), withheld, moment));
-        }
-        let judged =
-            token.callers.iter().enumerate().map(|(at, caller)| (scale.decide(caller.weights(moment.time)), at));
-        let (decision, caller) = judged.max().filter(|&(decision, _)| decision != Decision::Allow)?;
-        let caller = &token.callers[caller];
-        let (evidence, weights) = (caller.evidence.as_ref()?, caller.weights(moment.time));
-        let basis = self.basis(weights, moment.time);
-        let withheld = self.withheld(index, basis, moment).filter(|_| decision == Decision::Block);
-        let mut charge = Charge {
-            address: caller.address,
-            trust: finding::rounded(scale.trust(weights).mean()),
-            reasons: evidence.reasons(),
-            action: if withheld.is_some() { Response::Annotate } else { self.settings.response },
-            withheld,
-            ..Charge::new(decision, evidence.kind()?, moment.time)
-        };
-        // A denial can be lifted, and an eviction cannot.
-        if decision == Decision::Block
-            && charge.action == Response::Revoke
-            && evidence.odds() <= moment.config.false_revocation_cost
-        {
-            (charge.action, charge.withheld) = (Response::Deny, Some(Withheld::OddsTooLow));
-        }
-        let proof_is_fresh = evidence.proved == moment.time;
-        let (rules, lessons) = (evidence.rules(), evidence.counted().collect::<Vec<_>>());
-
-        if let Some(standing) = self.tokens[index].charge.as_mut().filter(|standing| standing.decision >= decision) {
-            // Proof about the credential is a new matter, even if novelty had already blocked it.
-            let firmer = match standing.withheld {
-                Some(Withheld::BaselineTooYoung | Withheld::RestsOnAnnotation) => basis == Basis::Credential,
-                Some(Withheld::OldLog) => proof_is_fresh && withheld.is_none(),
-                Some(Withheld::OddsTooLow) => standing.action == Response::Deny && charge.action == Response::Revoke,
-                _ => false,
-            };
-            if !(firmer && decision == Decision::Block) {
-                if standing.decision == decision && !matches!(standing.kind, Kind::Rogue | Kind::BlockedByPerson) {
-                    (standing.reasons, standing.trust) = (charge.reasons, charge.trust);
-                }
-                return None;
-            }
-        }
-        for lesson in lessons {
-            if decision == Decision::Block { self.baseline.unlearn(lesson) } else { self.baseline.doubt(lesson) }
-        }
-        // Replicas that meet the same change are one ALERT.
-        let same = |other: &&Charge| {
-            other.decision == decision && other.kind == charge.kind && moment.time - other.since < HOUR
-        };
-        if decision == Decision::Alert
-            && let Some(twin) = self.tokens.values().filter_map(|token| token.charge.as_deref()).find(same)
-        {
-            charge.finding = twin.finding.clone();
-            self.tokens[index].charge = Some(Box::new(charge));
-            return None;
-        }
-        Some(Finding { rules, ..self.charge(index, charge, moment) })
-    }
-
-    /// Makes the BLOCK of a token that was thought ended again, so that it is responded to again.
-    pub(crate) fn renew(&mut self, index: usize, moment: Moment<'_>) -> Option<Finding> {
-        let charge = self.tokens[index].charge.as_deref().filter(|charge| charge.decision == Decision::Block)?.clone();
-        Some(self.charge(index, Charge { since: moment.time, ..charge }, moment))
-    }
-
-    /// Blocks a token by declaration rather than by evidence.
-    pub(crate) fn impose(
-        &mut self,
-        index: usize,
+#[derive(Clone, Debug)]
+pub(crate) enum Decided {
+    Nothing,
+    /// The BLOCK that stands has seen its sign again.
+    Extend,
+    /// What it rested on is gone.
+    Withdraw,
+    /// With no grounds, an ALERT. One that is not `kept` is told of, but a stronger one goes on standing.
+    Raise {
         kind: Kind,
-        reason: String,
-        withheld: Option<Withheld>,
-        moment: Moment<'_>,
-    ) -> Finding {
-        let action = match kind {
-            _ if withheld.is_some() => Response::Annotate,
-            Kind::BlockedByPerson => Response::Deny.min(moment.config.max_response),
-            _ => self.settings.response,
-        };
-        let charge =
-            Charge { reasons: vec![reason], action, withheld, ..Charge::new(Decision::Block, kind, moment.time) };
-        self.charge(index, charge, moment)
-    }
+        grounds: Option<Grounds>,
+        kept: bool,
+    },
+}
 
-    fn charge(&mut self, index: usize, mut charge: Charge, moment: Moment<'_>) -> Finding {
-        let held_key = self.tokens[index].credential().held_key();
-        let held = self
-            .tokens
-            .get_mut(&held_key)
-            .filter(|_| charge.decision == Decision::Block)
-            .and_then(|token| token.charge.take());
-        let token = &mut self.tokens[index];
-        let identity = hash::key(hash::key(moment.time.0 as u64, moment.user), token.credential.as_bytes());
-        charge.finding = format!("{:016x}", hash::key(identity, [charge.decision as u8]));
-        // A BLOCK that is made again from a replayed log stays the one that it was.
-        if let Some(held) = held.filter(|held| held.since == charge.since || moment.past.is_some()) {
-            (charge.action, charge.withheld) = (held.action, held.withheld);
-            if held.since != charge.since {
-                (charge.since, charge.finding) = (held.since, held.finding);
+/// Why the engine looks at a caller.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Occasion {
+    pub shows_sign: bool,
+    /// It is history, or an edit rather than a request: what it decides is only annotated.
+    pub is_past: bool,
+}
+
+pub(crate) fn against(subject: &Subject, token: &Token, caller: &Caller, now: Time) -> Against {
+    let signs =
+        signs_of(subject, token, caller, now).map_or(0, |(basis, _)| if basis == Basis::OneSign { 1 } else { 2 });
+    Against { evidence: caller.evidence.as_ref().map_or(0.0, |evidence| evidence.weight_at(now)), signs }
+}
+
+fn signs_of(subject: &Subject, token: &Token, caller: &Caller, now: Time) -> Option<(Basis, Vec<Sign>)> {
+    signs::of(caller, !token.pod_name.is_empty(), subject.identity.baseline.programs > 0, now)
+}
+
+/// Whether an ALERT's evidence has faded to half of what raised it. The margin keeps it from flapping.
+pub(crate) fn has_lapsed(subject: &Subject, token: &Token, now: Time) -> bool {
+    let stands = |caller: &Caller| {
+        let evidence = 2.0 * against(subject, token, caller, now).evidence;
+        Scale::of(subject, now).decide(Against { evidence, signs: 0 }) != Decision::Allow
+    };
+    token.decision(now) == Decision::Alert && !token.callers.iter().any(stands)
+}
+
+pub(crate) fn crowd_key(kind: Kind, decision: Decision) -> u64 {
+    hash::key(decision as u64, [kind as u8])
+}
+
+pub(crate) fn decide(context: Context<'_>, caller: &Caller, occasion: Occasion) -> Decided {
+    let (Context { subject, token, .. }, now) = (context, context.event.time);
+    let standing = token.grounds().filter(|grounds| !grounds.has_lapsed(now));
+    let is_suspect = token.suspect().is_some_and(|suspect| std::ptr::eq(suspect, caller));
+    let decision = Scale::of(subject, now).decide(against(subject, token, caller, now));
+    let kind = caller.evidence.as_ref().and_then(|evidence| evidence.notes.first()).map(|note| note.kind);
+    let own = signs_of(subject, token, caller, now).filter(|_| decision == Decision::Block);
+    let candidates = [
+        own.map(|(basis, signs)| (kind.unwrap_or_default(), grounds(context, caller, basis, signs, kind))),
+        token.inherited().map(|grounds| (Kind::MintedBySuspect, grounds.clone())),
+        subject.settings.rogue.then(|| (Kind::Rogue, Grounds { basis: Basis::Declared, ..Grounds::default() })),
+    ];
+    let finish = |(kind, grounds)| (kind, conclude(context, grounds, occasion.is_past));
+    let strongest = candidates.into_iter().flatten().map(finish).max_by_key(|(_, grounds)| strength(context, grounds));
+    match (strongest, standing) {
+        (Some((kind, new)), Some(old)) if occasion.shows_sign => match strength(context, &new) > strength(context, old)
+        {
+            true => Decided::Raise { kind, grounds: Some(new), kept: true },
+            // A finding from long ago must not hide this one.
+            false if now - old.seen >= SIGN_LASTS && old.basis == Basis::TwoSigns => {
+                Decided::Raise { kind, grounds: Some(new), kept: false }
+            }
+            false => Decided::Extend,
+        },
+        (Some((kind, new)), None) if occasion.shows_sign => Decided::Raise { kind, grounds: Some(new), kept: true },
+        (Some(_), _) => Decided::Nothing,
+        (None, _)
+            if is_suspect && caller.place == Place::Owner && decision == Decision::Allow && rests_on_place(token) =>
+        {
+            Decided::Withdraw
+        }
+        (None, _) => {
+            let Some(kind) = kind.filter(|_| decision != Decision::Allow) else { return Decided::Nothing };
+            let alerted = caller.evidence.as_ref().and_then(|evidence| evidence.alerted);
+            let is_told = alerted.is_some_and(|(old, _)| old.gravity() >= kind.gravity() || kind.gravity() < 2);
+            let is_shown = token.suspicion.is_some() && !has_lapsed(subject, token, now);
+            let is_fresh = standing.is_some_and(|grounds| is_suspect && now - grounds.seen < SIGN_LASTS);
+            let is_old = standing.is_some() && alerted.is_some_and(|(_, at)| now - at > 7 * DAY);
+            if is_fresh || (is_told && is_shown && !is_old) {
+                Decided::Nothing
+            } else {
+                Decided::Raise { kind, grounds: None, kept: standing.is_none() }
             }
         }
-        charge.credential_id = Some(moment.credential_id.to_owned()).filter(|id| !id.is_empty());
-        let blocked = charge.decision == Decision::Block;
-        if blocked && !token.pod_name.is_empty() {
-            self.record.blocked_workload = Some((hash::key(0, names::stem(&token.pod_name)), moment.time));
-        }
-        let finding = Finding {
-            id: charge.finding.clone(),
-            time: charge.since,
-            decision: charge.decision,
-            kind: charge.kind,
-            identities: vec![moment.user.to_owned()],
-            credential: charge.credential_id.clone(),
-            suspect: Some(token.credential.to_string()),
-            pod: Some(token.pod_name.to_string()).filter(|name| !name.is_empty()),
-            address: charge.address,
-            trust: charge.trust,
-            reasons: charge.reasons.clone(),
-            rules: Vec::new(),
-            owners: self.settings.owners.clone(),
-            action: blocked.then_some(charge.action),
-            withheld: charge.withheld,
-            replaces: Vec::new(),
-        };
-        token.charge = Some(Box::new(charge));
-        finding
     }
+}
 
-    fn basis(&self, weights: Weights, now: Time) -> Basis {
-        let scale = self.scale(now);
-        let expiry = if self.settings.is_annotation("expiresAt") { 0.0 } else { weights.expiry };
-        if scale.decide(Weights { expiry, ..weights }) != Decision::Block {
-            Basis::Annotation
-        } else if scale.carries(weights.proof + expiry) {
-            Basis::Credential
-        } else {
-            Basis::Novelty
-        }
-    }
+fn rests_on_place(token: &Token) -> bool {
+    let is_final = token.grounds().is_some_and(|grounds| grounds.basis > Basis::OneSign);
+    !is_final
+        && token.suspicion.as_ref().is_some_and(|it| matches!(it.kind, Kind::TokenAwayFromPod | Kind::SecondCaller))
+}
 
-    fn weakness(&self, basis: Basis, moment: Moment<'_>) -> Option<Withheld> {
-        match basis {
-            Basis::Annotation => Some(Withheld::RestsOnAnnotation),
-            Basis::Novelty if moment.time - self.record.first < moment.config.learning_period => {
-                Some(Withheld::BaselineTooYoung)
-            }
-            Basis::Novelty | Basis::Credential => None,
-        }
-    }
+/// What is enforced, then what could be, then how sure it is.
+fn strength(context: Context<'_>, grounds: &Grounds) -> (Response, Response, bool) {
+    let (settings, policy) = (&context.subject.settings, context.policy());
+    (
+        action::derive(grounds, settings, policy).0,
+        action::ceiling(grounds, settings, policy).0,
+        grounds.basis > Basis::OneSign,
+    )
+}
 
-    fn withheld(&self, index: usize, basis: Basis, moment: Moment<'_>) -> Option<Withheld> {
-        let token = &self.tokens[index];
-        let shared_with_owner = match token.credential() {
-            Credential::Account => true,
-            // Webhooks cannot tell one legacy token from another, and a weekly job still uses its own.
-            Credential::Secret(_) => (self.tokens.values())
-                .filter(|legacy| matches!(legacy.credential(), Credential::Secret(_)) && legacy.ended.is_none())
-                .flat_map(|legacy| &legacy.callers)
-                .any(|caller| caller.standing == Standing::Owner && moment.time - caller.last < 8 * DAY),
-            Credential::Pod(_) | Credential::Id(_) => false,
-        };
-        if self.settings.protected {
-            Some(Withheld::ProtectedAccount)
-        } else if let Some(weakness) = self.weakness(basis, moment) {
-            Some(weakness)
-        } else if shared_with_owner && !self.settings.opt_in.contains(&OptIn::WholeAccount) {
-            Some(Withheld::WholeAccount)
-        } else {
-            moment.past
-        }
+fn grounds(context: Context<'_>, caller: &Caller, basis: Basis, signs: Vec<Sign>, kind: Option<Kind>) -> Grounds {
+    let (now, acts) =
+        (context.event.time, caller.evidence.as_ref().map(|evidence| evidence.acts.clone()).unwrap_or_default());
+    let by_annotation = context.subject.settings.is_annotation("expiresAt");
+    let at_once = signs.contains(&Sign::Place) || (signs.contains(&Sign::Expiry) && !by_annotation);
+    let step = acts.step.filter(|&at| is_recent(Some(at), now)).or(acts.usual_step).unwrap_or(now);
+    let crowd = kind.and_then(|kind| context.surroundings().crowds.get(&crowd_key(kind, Decision::Block)));
+    let limits = [
+        (!at_once && signs.contains(&Sign::Expiry), Withheld::RestsOnAnnotation),
+        (!at_once && !context.is_mature_at(step), Withheld::BaselineTooYoung),
+        (!at_once && acts.has_cause, Withheld::HasCause),
+        (crowd.is_some_and(|crowd| crowd.is_ahead_of(context.event.user, BLOCKED_ALIKE_WITHIN, now)), Withheld::Crowd),
+    ];
+    // A BLOCK in a crowd stays in it, however often its sign is seen again.
+    let was_in_crowd =
+        context.token.grounds().is_some_and(|old| old.limits.contains(&Withheld::Crowd) && now - old.seen < SIGN_LASTS);
+    let limits = limits.into_iter().filter(|&(holds, limit)| holds || (limit == Withheld::Crowd && was_in_crowd));
+    let odds = trust::odds(signs.len().max(if basis == Basis::OneSign { 1 } else { 2 }), acts.calls);
+    Grounds {
+        basis,
+        signs,
+        odds: Some(odds).filter(|_| basis != Basis::OneSign),
+        limits: limits.map(|(_, limit)| limit).collect(),
+        ..Grounds::default()
     }
+}
 
-    /// The evidence that a token minted by this one inherits, and whether it may be acted on at once.
-    pub(crate) fn taint(&self, index: usize, caller: usize, moment: Moment<'_>) -> Option<(f32, bool)> {
-        let weights = Weights { mild: 0.0, ..self.tokens[index].callers[caller].weights(moment.time) };
-        let weak = self.weakness(self.basis(weights, moment.time), moment).is_some();
-        (self.scale(moment.time).decide(weights) != Decision::Allow).then_some((weights.sum(), !weak))
-    }
+/// Adds what follows from the credential itself and from the moment, and fixes the action.
+pub(crate) fn conclude(context: Context<'_>, mut grounds: Grounds, is_past: bool) -> Grounds {
+    let (Context { subject, token, .. }, now) = (context, context.event.time);
+    let is_shared = match token.credential() {
+        Credential::Account => true,
+        // Webhooks cannot tell one legacy token from another, and a weekly job still uses its own.
+        Credential::Secret(_) => (subject.identity.tokens.values())
+            .filter(|legacy| matches!(legacy.credential(), Credential::Secret(_)) && legacy.ended.is_none())
+            .flat_map(|legacy| &legacy.callers)
+            .any(|caller| caller.place == Place::Owner && now - caller.last < 8 * DAY),
+        Credential::Pod(_) | Credential::Id(_) => false,
+    };
+    let stays = context.pod().is_some_and(|pod| !pod.replaceable && pod.finished.is_none() && pod.deleted.is_none());
+    let limits = [(is_past, Withheld::OldLog), (is_shared, Withheld::WholeAccount), (stays, Withheld::NotReplaceable)];
+    let is_persons = grounds.basis == Basis::Person;
+    grounds.limits.extend(limits.into_iter().filter(|&(holds, _)| holds && !is_persons).map(|(_, limit)| limit));
+    (grounds.seen, grounds.at_most) = (now, Response::Revoke);
+    grounds.at_most = action::derive(&grounds, &subject.settings, context.policy()).0;
+    grounds
 }

@@ -1,58 +1,42 @@
 //! Learns how each identity behaves and notices a credential that stops behaving like it.
 //!
+//! One event goes one way, and each part uses only those before it:
+//!
 //! ```text
-//! Identity ── Baseline      what it does, and how often that is something new
-//!    └─ Token ── Charge     one credential, and the ALERT or BLOCK that it is under
-//!         └─ Caller ── Evidence      that credential at one address
+//! vocabulary, tuning ─ policy, facts, layers ─ state ─ enforce ─ context, permits
+//!     ─ detect ─ weigh ─ decide ─ learn ─ show ─ engine
 //! ```
 //!
 //! The engine is synchronous and driven by event time alone: the same events and facts give the same findings.
 
-mod assess;
-mod baseline;
-mod campaign;
-pub mod config;
-mod credential;
+mod context;
 mod decide;
-mod edits;
+mod detect;
+mod enforce;
 mod engine;
-pub mod event;
-mod evidence;
 pub mod facts;
-mod finding;
-pub mod fingerprint;
-pub mod hash;
-mod identity;
 pub mod layers;
-pub mod names;
-mod observe;
-mod operation;
-pub mod pattern;
-mod remedy;
-mod repeats;
-pub mod rules;
-pub mod settings;
-pub mod spec;
-mod surroundings;
-pub mod text;
-pub mod time;
-mod token;
-mod trust;
-mod verdict;
-mod view;
+mod learn;
+mod permits;
+pub mod policy;
+mod show;
+pub mod state;
+mod tuning;
+mod vocabulary;
+mod weigh;
 
-pub use config::Config;
-pub use credential::Credential;
-pub use engine::{Engine, MAX_IDENTITIES};
-pub use event::{Batch, Event, Signals};
-pub use finding::{Finding, Kind, Withheld, rounded, settle};
-pub use identity::{Class, Identity, MAX_BLOCKED};
-pub use observe::Scored;
-pub use operation::{Action, target};
-pub use remedy::{Remedy, remedy};
-pub use repeats::Repeats;
-pub use surroundings::Surroundings;
-pub use time::Time;
-pub use trust::{Decision, Trust};
-pub use verdict::Verdict;
-pub use view::{Phase, Suspect, View};
+pub use enforce::gate::{By, Gate, Refusal, Webhook};
+pub use engine::{Doubt, Engine, Gone, MAX_IDENTITIES, Scored};
+pub use policy::config::Policy;
+pub use policy::{rules, settings};
+pub use show::readiness::Readiness;
+pub use show::view::{Phase, Suspect, View};
+pub use state::identity::MAX_BLOCKED;
+pub use tuning::cause::NEW_NAMESPACE;
+pub use vocabulary::credential::Credential;
+pub use vocabulary::event::{Batch, Event, Signals};
+pub use vocabulary::finding::{Class, Decision, Finding, Kind, Layer, Sign, Verdict, Withheld, rounded, settle};
+pub use vocabulary::operation::{Action, target};
+pub use vocabulary::time::Time;
+pub use vocabulary::{event, hash, names, pattern, scope, spec, text, time};
+pub use weigh::trust::Trust;

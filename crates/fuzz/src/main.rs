@@ -4,19 +4,23 @@
 use std::sync::{Arc, LazyLock};
 
 use nhiguard_audit::objects::Objects;
-use nhiguard_engine::config::Indicators;
-use nhiguard_engine::{Config, Engine, Time};
+use nhiguard_config::Config;
+use nhiguard_engine::policy::config::Indicators;
+use nhiguard_engine::{Engine, Time};
 use nhiguard_investigate::{Cluster, Recorder, indicators};
 use nhiguard_sim::envelopes::{LOSSLESS, gke_entry};
 use nhiguard_sim::{Log, START};
 
-static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(Arc::default);
+static CONFIG: LazyLock<Arc<nhiguard_engine::Policy>> = LazyLock::new(Arc::default);
 
 /// Every form of audit log. Returns how much it understood.
 fn logs(bytes: &[u8]) -> usize {
     let (mut engine, mut recorder) = (Engine::new(CONFIG.clone()), Recorder::default());
     for decoded in nhiguard_audit::decode(bytes) {
-        decoded.batch.iter().for_each(|event| recorder.observe(&mut engine, &event));
+        decoded.batch.iter().for_each(|event| {
+            let scored = engine.observe(&event);
+            recorder.note(&engine, &event, scored)
+        });
     }
     engine.users().map(|user| engine.view(user, engine.clock()).events as usize).sum()
 }

@@ -10,6 +10,7 @@ use nhiguard_engine::{Engine, Event, Scored, Time, hash, names, target};
 use serde::{Deserialize, Serialize};
 
 const MAX_USES: usize = 2048;
+const MAX_PATH: usize = 128;
 const MAX_NAMES: usize = 8;
 const MAX_SUSPECT_NAMES: usize = 128;
 const MAX_ACTED_AS: usize = 256;
@@ -20,7 +21,7 @@ const MAX_POINTS: usize = 360;
 const WIDTHS: [Span; 5] = [15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Activity {
     /// The kinds of request that RBAC allowed.
     pub uses: Map<u64, Use>,
@@ -37,8 +38,8 @@ pub struct Activity {
     changed: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Use {
     pub verb: CompactString,
     pub group: CompactString,
@@ -53,9 +54,13 @@ pub struct Use {
     pub any_name: Option<Time>,
     /// The objects that suspect calls got.
     pub suspect_names: Vec<CompactString>,
+    /// It was done as somebody else, with their rights.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub impersonating: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ActedAs {
     pub user: CompactString,
     /// Else it impersonated the user.
@@ -64,7 +69,8 @@ pub struct ActedAs {
     pub last: Time,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Deviation {
     pub time: Time,
     pub request: String,
@@ -76,6 +82,7 @@ pub struct Deviation {
 
 /// Calls, trust and entropy in buckets that widen as the history grows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Series {
     pub width: Span,
     /// The number of the first bucket since the epoch.
@@ -131,11 +138,14 @@ impl Series {
 impl Activity {
     fn note_use(&mut self, event: &Event<'_>, suspect: bool) {
         let resource = if event.resource.is_empty() {
-            event.uri.split('?').next().unwrap_or_default().into()
+            // A caller chooses its paths, and no role needs a long one.
+            let path = event.uri.split('?').next().unwrap_or_default();
+            path[..path.floor_char_boundary(MAX_PATH)].into()
         } else {
             target(event)
         };
-        let key = [event.verb, event.group, &resource, event.namespace].iter().fold(0, hash::key);
+        let impersonating = !event.impersonated.is_empty();
+        let key = [event.verb, event.group, &resource, event.namespace].iter().fold(impersonating.into(), hash::key);
         if self.uses.len() >= self.uses.capacity().min(MAX_USES) && !self.uses.contains_key(&key) {
             if self.uses.len() >= MAX_USES {
                 self.truncated = true;
@@ -154,6 +164,7 @@ impl Activity {
             names: Vec::with_capacity(1),
             any_name: None,
             suspect_names: Vec::new(),
+            impersonating,
         });
         (used.first, used.last) = (used.first.min(event.time), used.last.max(event.time));
         if used.any_name.is_none() && used.names.iter().all(|(name, _)| name != event.name) {
@@ -181,7 +192,7 @@ impl Activity {
     }
 
     fn note(&mut self, event: &Event<'_>, scored: Scored) {
-        let suspect = scored.evidence > 0.0 || scored.foreign;
+        let suspect = scored.evidence > 0.0 || scored.suspect;
         if !matches!(event.code, 401 | 403 | 429) {
             self.note_use(event, suspect);
         }
@@ -197,7 +208,7 @@ impl Activity {
             self.clients.truncate(MAX_CLIENTS - 1);
             self.clients.push_front((event.address, program.into()));
         }
-        if scored.evidence > 0.0 {
+        if scored.evidence > 0.0 || (scored.suspect && scored.new) {
             if self.deviations.len() >= MAX_DEVIATIONS {
                 self.deviations.remove(MAX_DEVIATIONS / 2);
             }
@@ -222,9 +233,8 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Scores an event, and keeps what it shows.
-    pub fn observe(&mut self, engine: &mut Engine, event: &Event<'_>) {
-        let scored = engine.observe(event);
+    /// Keeps what an event shows, once the engine has scored it.
+    pub fn note(&mut self, engine: &Engine, event: &Event<'_>, scored: Scored) {
         if !scored.counted {
             return;
         }

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nhiguard_audit::objects::{self, Objects};
+use nhiguard_audit::pod::PodTraits;
 use nhiguard_engine::facts::Fact;
 use nhiguard_engine::names;
 
-use crate::rbac::Rbac;
+use crate::rbac::{Rbac, selects};
 
 #[derive(Default)]
 pub struct Cluster {
@@ -27,6 +29,9 @@ pub struct Holdings {
     pub images: BTreeSet<String>,
     /// Its annotation says that it is meant to be powerful.
     pub declared_privileged: bool,
+    pub mounts_token: bool,
+    /// A disruption budget allows no eviction of some pod of it.
+    pub budget_forbids: bool,
 }
 
 impl Cluster {
@@ -51,6 +56,25 @@ impl Cluster {
         }
         for (user, image) in objects.images {
             cluster.accounts.get_mut(&user).map(|holdings| holdings.images.insert(image));
+        }
+        let mut strict = HashMap::<_, Vec<_>>::new();
+        for budget in objects
+            .budgets
+            .into_iter()
+            .filter(|it| it.status.as_ref().is_some_and(|status| status.disruptions_allowed == 0))
+        {
+            strict
+                .entry(budget.metadata.namespace.unwrap_or_default())
+                .or_default()
+                .extend(budget.spec.and_then(|spec| spec.selector));
+        }
+        for PodTraits { user, labels, mounts_token } in objects.pods {
+            let pod = ObjectMeta { labels: Some(labels), ..ObjectMeta::default() };
+            let budgets = names::service_account(&user).and_then(|(namespace, _)| strict.get(namespace));
+            if let Some(holdings) = cluster.accounts.get_mut(&user) {
+                holdings.mounts_token |= mounts_token;
+                holdings.budget_forbids |= budgets.into_iter().flatten().any(|selector| selects(selector, &pod));
+            }
         }
         for secret in objects.token_secrets {
             let account = objects::account_of_token(&secret);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nhiguard_engine::config::Indicators;
+use nhiguard_engine::policy::config::Indicators;
 use nhiguard_engine::spec::OverrideAction;
 use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::{Class, Decision, names, rounded};

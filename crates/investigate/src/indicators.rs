@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use nhiguard_audit::input;
 use nhiguard_engine::Time;
-use nhiguard_engine::config::Indicators;
 use nhiguard_engine::pattern::Ranges;
+use nhiguard_engine::policy::config::Indicators;
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]

@@ -57,7 +57,7 @@ pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster
     let uses = || account.activity.uses.values();
     let mut verbs = BTreeMap::<&str, BTreeMap<(&str, &str, BTreeSet<String>), BTreeSet<String>>>::new();
     let mut later = Vec::new();
-    for used in uses().filter(|used| !is_everyones(used)) {
+    for used in uses().filter(|used| !is_everyones(used) && !used.impersonating) {
         let names = limit(used, before);
         let newer: Vec<_> =
             used.names.iter().filter(|&&(_, first)| !before(first)).map(|(name, _)| name.as_str()).collect();
@@ -75,7 +75,16 @@ pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster
             .insert(used.verb.to_string());
     }
     for acted in account.activity.acted_as.iter().filter(|acted| !acted.minted) {
-        later.push(format!("impersonate {}: the calls made as that user are counted here as its own", acted.user));
+        let (place, resource, name) = match names::service_account(&acted.user) {
+            Some((namespace, name)) => (namespace, "serviceaccounts", name),
+            None => ("", "users", acted.user.as_str()),
+        };
+        if acted.suspect && until.is_some() {
+            later.push(format!("impersonate {}", acted.user));
+        } else {
+            let rule = verbs.entry(place).or_default().entry(("", resource, BTreeSet::from([name.to_owned()])));
+            rule.or_default().insert("impersonate".to_owned());
+        }
     }
 
     let role_name = format!("{namespace}-{name}-observed");

@@ -169,7 +169,7 @@ fn aggregate(roles: &mut [ClusterRole]) {
     }
 }
 
-fn selects(selector: &LabelSelector, metadata: &ObjectMeta) -> bool {
+pub(crate) fn selects(selector: &LabelSelector, metadata: &ObjectMeta) -> bool {
     let label = |key: &String| metadata.labels.as_ref().and_then(|labels| labels.get(key));
     selector.match_labels.iter().flatten().all(|(key, value)| label(key) == Some(value))
         && selector.match_expressions.iter().flatten().all(|expression| {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use nhiguard_engine::layers::{EntropyView, LayerView};
-use nhiguard_engine::spec::{Lifecycle, Override, OverrideAction};
+use nhiguard_engine::spec::{Lifecycle, Override, OverrideAction, Response};
 use nhiguard_engine::time::DAY;
-use nhiguard_engine::{Class, Decision, Engine, Finding, Phase, Suspect, Time, Verdict};
+use nhiguard_engine::{Class, Decision, Engine, Finding, Phase, Readiness, Suspect, Time, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::activity::{Activity, Recorder};
@@ -33,6 +33,9 @@ pub struct Account {
     pub expires_at: Option<Time>,
     pub owners: Vec<String>,
     pub protected: bool,
+    pub response: Response,
+    pub guard: bool,
+    pub readiness: Readiness,
     pub events: u64,
     /// The first and the last event.
     pub seen: Option<(Time, Time)>,
@@ -100,6 +103,9 @@ impl Snapshot {
                     expires_at: view.settings.expires_at,
                     owners: view.settings.owners,
                     protected: view.settings.protected,
+                    response: view.settings.response,
+                    guard: view.settings.guard,
+                    readiness: view.readiness,
                     events: view.events,
                     seen: view.seen,
                     usual: view.usual,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use nhiguard_audit::objects::Objects;
 use nhiguard_engine::time::SECOND;
-use nhiguard_engine::{Config, Engine, Event, Finding, Signals, Time, hash, names};
+use nhiguard_engine::{Engine, Event, Finding, Policy, Signals, Time, hash, names};
 use nhiguard_models::Seeded;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
@@ -291,7 +291,7 @@ impl Log {
 
     /// An engine with the default configuration that knows the objects, and has seen no call.
     pub fn engine(&self) -> Result<Engine, String> {
-        let (mut engine, mut objects) = (Engine::new(Arc::new(Config::default())), Objects::default());
+        let (mut engine, mut objects) = (Engine::new(Arc::new(Policy::default())), Objects::default());
         objects.add_text(&self.objects())?;
         objects.teach(&mut engine);
         Ok(engine)

@@ -1,6 +1,6 @@
 //! Made-up people, scripts and programs, from which the pace classifier is trained. No recorded traffic is used.
 
-use nhiguard_engine::layers::pace::{CLASSES, FEATURES, LONGEST, SHORTEST, Step, Steps};
+use nhiguard_engine::layers::pace::{CLASSES, FEATURES, LONGEST, SHORTEST, Trace, Traces};
 use nhiguard_engine::time::SECOND;
 use nhiguard_engine::{Class, Event};
 use nhiguard_models::transformer::Transformer;
@@ -182,12 +182,12 @@ impl Author {
             self.pick(&[0, 1]) * self.0.random_range(0..LONGEST),
             self.pick(&[SHORTEST, 2 * SHORTEST, LONGEST, LONGEST]),
         );
-        let mut steps = Steps::default();
+        let mut steps = Traces::default();
         calls
             .iter()
             .skip(skip)
             .take(length)
-            .for_each(|(call, gap)| steps.push(Step::of(call, (gap * SECOND as f64) as i64)));
+            .for_each(|(call, gap)| steps.push(Trace::of(call, (gap * SECOND as f64) as i64)));
         (steps.features(), class)
     }
 }

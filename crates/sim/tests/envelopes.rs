@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use nhiguard_audit::{Logs, Tally};
-use nhiguard_engine::{Batch, Config, Decision, Engine, Event};
+use nhiguard_engine::{Batch, Decision, Engine, Event, Policy};
 use nhiguard_sim::envelopes::{LOSSLESS, gke_entry};
 use nhiguard_sim::study::{Recording, decode};
 use proptest::prelude::*;
@@ -59,7 +59,7 @@ fn the_recording_as_gke_entries_blocks_no_innocent() {
     let recording = Recording::read(&folder).unwrap();
     let events = decode(&recording.text.lines().map(|line| format!("{}\n", gke_entry(line))).collect::<String>());
     for with_objects in [true, false] {
-        let grade = recording.labels.grade(&recording.run(&events, Config::default(), with_objects, false).findings);
+        let grade = recording.labels.grade(&recording.run(&events, Policy::default(), with_objects).findings);
         println!(
             "objects {with_objects}: {} detected, {} blocked, {:?}",
             grade.detected(),
@@ -161,7 +161,7 @@ fn decisions(record: impl Fn(i64, &str, &str) -> Value, usual: &str, unusual: &[
         .zip(calls)
         .map(|(step, (call, address))| format!("{}\n", record(1_798_848_000 + 30 * step, call, address)))
         .collect();
-    let mut engine = Engine::new(Config::default().into());
+    let mut engine = Engine::new(Policy::default().into());
     read(text).0.iter().for_each(|event| _ = engine.observe(&event));
     engine.take_findings().into_iter().map(|finding| (finding.identities[0].clone(), finding.decision)).collect()
 }

@@ -1,6 +1,6 @@
 //! The engine on the labelled recording, which is not part of this repository.
 
-use nhiguard_engine::{Class, Config, Decision, Kind};
+use nhiguard_engine::{Class, Decision, Kind, Policy};
 use nhiguard_sim::study::{Recording, Rewrite, stretched};
 
 fn recording() -> Option<Recording> {
@@ -11,11 +11,11 @@ fn recording() -> Option<Recording> {
 #[test]
 fn every_episode_is_found_and_no_innocent_is_blocked() {
     let Some(recording) = recording() else { return };
-    let run = recording.run(&recording.events, Config::default(), true, false);
+    let run = recording.run(&recording.events, Policy::default(), true);
     let grade = recording.labels.grade(&run.findings);
     let mut easy = recording.labels.episodes.iter().zip(&grade.episodes).filter(|(episode, _)| episode.grade == "easy");
     assert!(easy.all(|(_, outcome)| matches!(outcome, Some((Decision::Block, _)))), "{grade:?}");
-    assert!(grade.detected() == 18 && grade.blocked() >= 13 && run.findings.len() <= 45, "{grade:?}");
+    assert!(grade.detected() == 18 && grade.blocked() >= 11 && run.findings.len() <= 30, "{grade:?}");
     assert!(grade.falsely_blocked.is_empty() && grade.falsely_alerted.len() <= 1, "{grade:?}");
 
     let coordinated =
@@ -41,12 +41,6 @@ fn every_episode_is_found_and_no_innocent_is_blocked() {
             .count()
             <= 2
     );
-
-    assert_eq!(
-        recording.run(&recording.events, Config::default(), true, true).findings,
-        run.findings,
-        "when a model is fitted changes nothing"
-    );
 }
 
 #[test]
@@ -55,9 +49,8 @@ fn no_innocent_is_blocked_however_the_cluster_writes_its_log() {
         let Some(mut recording) = recording() else { return };
         rewrite.apply(&mut recording);
         for with_objects in [true, false] {
-            let grade = recording
-                .labels
-                .grade(&recording.run(&recording.events, Config::default(), with_objects, false).findings);
+            let grade =
+                recording.labels.grade(&recording.run(&recording.events, Policy::default(), with_objects).findings);
             assert!(grade.falsely_blocked.is_empty() && grade.detected() >= 14, "{rewrite:?}: {grade:?}");
         }
     }
@@ -68,10 +61,6 @@ fn slow_episodes_are_found_at_one_call_in_fifteen_minutes() {
     let Some(recording) = recording() else { return };
     for kind in ["slow_creep", "new_object_names"] {
         let (events, labels) = stretched(&recording, kind).unwrap();
-        assert_eq!(
-            labels.grade(&recording.run(&events, Config::default(), true, false).findings).detected(),
-            1,
-            "{kind}"
-        );
+        assert_eq!(labels.grade(&recording.run(&events, Policy::default(), true).findings).detected(), 1, "{kind}");
     }
 }

@@ -7,7 +7,7 @@ use std::error::Error;
 use std::io::Write;
 use std::time::Duration;
 
-use nhiguard_engine::config::{Receiver, ReceiverKind};
+use nhiguard_config::{Receiver, ReceiverKind};
 use nhiguard_engine::time::{MINUTE, SECOND};
 use nhiguard_runtime::backoff::Backoff;
 use nhiguard_runtime::health::Health;

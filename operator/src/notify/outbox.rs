@@ -64,7 +64,7 @@ impl Outbox {
     pub fn resolve(&mut self, engine: &Engine, now: Time) -> bool {
         let mut standing = BTreeMap::<String, Vec<String>>::new();
         let mut stands = |id: &String, user: &String| {
-            standing.entry(user.clone()).or_insert_with(|| engine.view(user, now).standing_findings(now)).contains(id)
+            standing.entry(user.clone()).or_insert_with(|| engine.view(user, now).open_findings(now)).contains(id)
         };
         let resolved: Vec<_> =
             self.open.extract_if(.., |id, finding| !finding.identities.iter().any(|user| stands(id, user))).collect();

@@ -6,7 +6,8 @@ use nhiguard_engine::{Finding, Time};
 use nhiguard_investigate::Happening;
 use redb::WriteTransaction;
 
-use super::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS, RESTORED, SURROUNDINGS, StoreError};
+use super::codec::{encode, encode_in};
+use super::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS, REPEATS, RESTORED, SURROUNDINGS, StoreError};
 use crate::state::{Shared, State};
 
 #[derive(Default)]
@@ -24,7 +25,6 @@ pub(crate) struct Changes {
     sources: Vec<u8>,
     reached: Reached,
     scratch: Vec<u8>,
-    surroundings_size: usize,
 }
 
 /// How far the intake had got.
@@ -35,13 +35,6 @@ pub(crate) struct Reached {
     pub received: u64,
 }
 
-/// At its exact size, since together they are most of the store.
-fn encode(value: &impl serde::Serialize, scratch: &mut Vec<u8>) -> postcard::Result<Vec<u8>> {
-    scratch.clear();
-    *scratch = postcard::to_extend(value, std::mem::take(scratch))?;
-    Ok(scratch.clone())
-}
-
 impl Changes {
     pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
         for user in state.forgotten.drain(..) {
@@ -50,13 +43,13 @@ impl Changes {
             self.identities.insert(user, None);
         }
         for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
-            self.models.insert(user, Some(encode(fit.models(), &mut self.scratch)?));
+            self.models.insert(user, Some(encode_in(fit.models(), &mut self.scratch)?));
         }
         for (user, identity) in state.engine.take_changed() {
-            self.identities.insert(user.to_owned(), Some(encode(identity, &mut self.scratch)?));
+            self.identities.insert(user.to_owned(), Some(encode_in(identity, &mut self.scratch)?));
         }
         for (user, activity) in state.recorder.take_changed() {
-            self.activities.insert(user.to_owned(), Some(encode(activity, &mut self.scratch)?));
+            self.activities.insert(user.to_owned(), Some(encode_in(activity, &mut self.scratch)?));
         }
         // They stay in the state until they are saved, where `Query` finds them.
         (self.happenings, self.findings) = (state.happenings.clone(), state.unstored.clone());
@@ -64,15 +57,11 @@ impl Changes {
             self.meta.insert("outbox", serde_json::to_vec(&state.outbox)?);
         }
         if std::mem::take(&mut state.may_repeat) {
-            self.meta.insert("repeats", postcard::to_stdvec(&state.repeats)?);
+            self.meta.insert(REPEATS, encode(&state.repeats)?);
         }
         let sources = serde_json::to_vec(&state.sources)?;
         if sources != self.sources || !self.identities.is_empty() {
-            // The last one's room is about right, and growing would take twice as much.
-            let room = Vec::with_capacity(self.surroundings_size + self.surroundings_size / 8);
-            let surroundings = postcard::to_extend(state.engine.surroundings(), room)?;
-            self.surroundings_size = surroundings.len();
-            self.meta.insert(SURROUNDINGS, surroundings);
+            self.meta.insert(SURROUNDINGS, encode(state.engine.surroundings())?);
             self.meta.insert("sources", sources.clone());
             self.sources = sources;
         }
@@ -127,7 +116,7 @@ impl Changes {
         state.happenings.drain(..saved.happenings.len());
         state.unstored.drain(..saved.findings.len());
         drop(state);
-        (self.sources, self.surroundings_size) = (saved.sources, saved.surroundings_size);
+        self.sources = saved.sources;
         shared.stored.send_replace(saved.reached);
     }
 }

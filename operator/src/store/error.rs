@@ -45,5 +45,5 @@ macro_rules! store_errors {
 
 store_errors!(
     database: redb::DatabaseError, redb::TransactionError, redb::TableError, redb::StorageError, redb::CommitError, redb::CompactionError;
-    encoding: postcard::Error, serde_json::Error
+    encoding: postcard::Error, rmp_serde::decode::Error, rmp_serde::encode::Error, serde_json::Error
 );

@@ -17,9 +17,9 @@ type Migration = fn(&WriteTransaction) -> Result<(), StoreError>;
 pub(super) struct Format(pub &'static [Migration]);
 
 impl Format {
-    /// Identities, models, activities and surroundings are postcard, which has no field names. Any change to their
-    /// types needs a migration here, and a new store in `operator/fixtures`.
-    pub const CURRENT: Self = Self(&[]);
+    /// State is stored by the names of its fields. Only renaming or reinterpreting one needs a migration here, and a
+    /// new store in `operator/fixtures`.
+    pub const CURRENT: Self = Self(&[super::v1::migrate]);
 
     pub fn version(self) -> u32 {
         self.0.len() as u32 + 1

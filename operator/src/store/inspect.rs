@@ -7,15 +7,15 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use nhiguard_engine::layers::Models;
-use nhiguard_engine::{Identity, Surroundings};
+use nhiguard_engine::state::identity::Identity;
+use nhiguard_engine::state::surroundings::Surroundings;
 use nhiguard_investigate::activity::Activity;
 use redb::{BackendError, Database, ReadTransaction, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::codec::decode;
 use super::format::{Format, VERSION};
-use super::{ACTIVITIES, CACHE, IDENTITIES, META, MODELS, Meta, SURROUNDINGS, StoreError};
+use super::{ACTIVITIES, CACHE, IDENTITIES, META, Meta, SURROUNDINGS, StoreError};
 
 /// None for a store with nothing in it yet. It is an error if it is damaged, or newer than `format`.
 pub(super) fn version(path: &Path, format: Format) -> Result<Option<u32>, StoreError> {
@@ -47,7 +47,6 @@ fn read_version(draft: Draft) -> Result<Option<u32>, StoreError> {
     if version == Some(Format::CURRENT.version()) {
         let transaction = database.begin_read()?;
         decodes::<Identity>(&transaction, IDENTITIES, |_| true)?;
-        decodes::<Models>(&transaction, MODELS, |_| true)?;
         decodes::<Activity>(&transaction, ACTIVITIES, |_| true)?;
         decodes::<Surroundings>(&transaction, META, |key| key == SURROUNDINGS)?;
         Meta::read(&transaction)?;
@@ -55,16 +54,16 @@ fn read_version(draft: Draft) -> Result<Option<u32>, StoreError> {
     Ok(version)
 }
 
-/// A changed type may well read old bytes as something else, but not write them back the same.
-fn decodes<T: Serialize + DeserializeOwned>(
+fn decodes<T: DeserializeOwned>(
     transaction: &ReadTransaction,
     table: TableDefinition<&str, &[u8]>,
     wanted: fn(&str) -> bool,
 ) -> Result<(), StoreError> {
     for entry in transaction.open_table(table)?.iter()? {
         let (key, value) = entry?;
-        if wanted(key.value()) && postcard::to_stdvec(&postcard::from_bytes::<T>(value.value())?)? != value.value() {
-            return Err(StoreError::Damaged(format!("{} is not in the format of its version", key.value())));
+        if wanted(key.value()) {
+            decode::<T>(value.value())
+                .map_err(|error| StoreError::Damaged(format!("{} cannot be read: {error}", key.value())))?;
         }
     }
     Ok(())

@@ -2,17 +2,20 @@
 
 mod backup;
 mod changes;
+mod codec;
 mod error;
 mod format;
 mod inspect;
 #[cfg(test)]
 mod tests;
+mod v1;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use nhiguard_engine::{Finding, Repeats, Time};
+use nhiguard_audit::Repeats;
+use nhiguard_engine::{Finding, Time};
 use nhiguard_investigate::Happening;
 use nhiguard_runtime::report::Source;
 use redb::{AccessGuard, Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition};
@@ -21,6 +24,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::backup::is_restore_waiting;
 pub use self::backup::restore;
 pub(crate) use self::changes::{Changes, Reached};
+use self::codec::decode;
 pub use self::error::StoreError;
 use self::format::{Format, INSTALLED, RESTORED};
 use crate::notify::Outbox;
@@ -30,6 +34,7 @@ const FILE_NAME: &str = "nhiguard.redb";
 
 const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
 const SURROUNDINGS: &str = "surroundings";
+const REPEATS: &str = "repeats";
 const IDENTITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("identities");
 const MODELS: TableDefinition<&str, &[u8]> = TableDefinition::new("models");
 const ACTIVITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("activities");
@@ -67,11 +72,7 @@ impl Meta {
             installed: json(meta.get(INSTALLED)?)?,
             sources: json(meta.get("sources")?)?,
             outbox: json(meta.get("outbox")?)?,
-            repeats: meta
-                .get("repeats")?
-                .map(|bytes| postcard::from_bytes(bytes.value()))
-                .transpose()?
-                .unwrap_or_default(),
+            repeats: meta.get(REPEATS)?.map(|bytes| decode(bytes.value())).transpose()?.unwrap_or_default(),
         })
     }
 }
@@ -128,19 +129,20 @@ impl Store {
                 repeats: state.repeats,
             } = Meta::read(&transaction)?;
             if let Some(surroundings) = transaction.open_table(META)?.get(SURROUNDINGS)? {
-                state.engine.restore_surroundings(postcard::from_bytes(surroundings.value())?);
+                state.engine.restore_surroundings(decode(surroundings.value())?);
             }
             for entry in transaction.open_table(IDENTITIES)?.iter()? {
                 let (user, identity) = entry?;
-                state.engine.restore(user.value(), postcard::from_bytes(identity.value())?, nhiguard_runtime::now());
+                state.engine.restore(user.value(), decode(identity.value())?, nhiguard_runtime::now());
             }
             for entry in transaction.open_table(ACTIVITIES)?.iter()? {
                 let (user, activity) = entry?;
-                state.recorder.restore(user.value(), postcard::from_bytes(activity.value())?);
+                state.recorder.restore(user.value(), decode(activity.value())?);
             }
             for entry in transaction.open_table(MODELS)?.iter()? {
                 let (user, models) = entry?;
-                state.engine.restore_models(user.value(), postcard::from_bytes(models.value())?);
+                // Those of another version are fitted again.
+                decode(models.value()).into_iter().for_each(|models| state.engine.restore_models(user.value(), models));
             }
             Ok(restored)
         });

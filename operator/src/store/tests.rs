@@ -1,10 +1,10 @@
 use std::fs;
 use std::sync::Arc;
 
+use nhiguard_audit::Pseudonyms;
 use nhiguard_engine::Event;
 use nhiguard_engine::spec::Declared;
 use nhiguard_engine::time::{HOUR, MINUTE};
-use nhiguard_investigate::Pseudonyms;
 use nhiguard_runtime::chain;
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::scenarios::Scenario;
@@ -32,7 +32,8 @@ fn fill(folder: &Path) -> Result<Store> {
     events.push(Event { fingerprint: 7, pod_uid: "", credential_id: "", legacy_secret: "old", ..last });
     shared.change(|state| {
         for event in events.iter().filter(|event| !state.repeats.is_repeat(event)) {
-            state.recorder.observe(&mut state.engine, event);
+            let scored = state.engine.observe(event);
+            state.recorder.note(&state.engine, event, scored);
         }
     });
     let state = &mut *shared.lock();

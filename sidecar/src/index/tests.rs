@@ -20,10 +20,10 @@ fn profile(suspects: &[&str]) -> Value {
 }
 
 fn action(profile: &Value, id: &str, pod_uid: &str) -> Option<Response> {
-    let config = Config { max_response: Response::Revoke, ..Config::default() };
-    Standing::of(serde_json::from_value(profile.clone()).unwrap(), &config)
+    let config = Config::from_yaml("maxResponse: Revoke").unwrap();
+    Account::of(serde_json::from_value(profile.clone()).unwrap(), &config)
         .unwrap()
-        .answer(Some(Presented { id, pod_uid }))
+        .answer(Some(Presented { id, pod_uid, impersonated: false }))
         .action
 }
 

@@ -1,7 +1,8 @@
 //! `nhiguard revoke`, by the responder's own plan.
 
+use nhiguard_config::Config;
 use nhiguard_crds::Suspect;
-use nhiguard_engine::{Config, names};
+use nhiguard_engine::names;
 use nhiguard_runtime::now;
 
 use super::act::{Place, Secrets};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::PostParams;
-use nhiguard_engine::config::Rates;
+use nhiguard_config::Rates;
 use nhiguard_engine::time::DAY;
 use nhiguard_engine::{Kind, Time};
 use nhiguard_runtime::objects::{self, RESPONDER};

@@ -12,9 +12,11 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
+use nhiguard_config::Config;
 use nhiguard_crds::{Done, LenientProfile, Outcome, Suspect};
 use nhiguard_engine::spec::{OptIn, Response};
-use nhiguard_engine::{Config, Decision, names, remedy};
+use nhiguard_engine::{Decision, names};
+use nhiguard_investigate::remedy;
 use nhiguard_proto::ReportRequest;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::objects::{EVICTED_PODS, PAUSE, Pause};
@@ -26,7 +28,7 @@ pub use self::by_hand::revoke;
 pub(crate) use self::lease::Lease;
 use self::ledger::{Entries, Ledger, Mark, Revocation};
 use self::plan::{Case, Plan, Target};
-use crate::index::{Index, Standing};
+use crate::index::{self, Index};
 use crate::operator::Operator;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -177,9 +179,11 @@ impl Responder<'_> {
             place.find(listed, secrets),
         )?;
         self.latest = ledger.entries.clone();
-        let Some(standing) = profile.and_then(|profile| Standing::of(profile, self.config)) else { return Ok(None) };
+        let Some(profile) = profile.and_then(|profile| index::Account::of(profile, self.config)) else {
+            return Ok(None);
+        };
         let Some(suspect) =
-            standing.suspects.iter().find(|suspect| suspect.finding == listed.finding && suspect.action.is_some())
+            profile.suspects.iter().find(|suspect| suspect.finding == listed.finding && suspect.action.is_some())
         else {
             return Ok(None);
         };
@@ -188,7 +192,7 @@ impl Responder<'_> {
         let case = Case {
             user,
             suspect,
-            evict_any_pod: standing.opt_in.contains(&OptIn::AnyPod),
+            evict_any_pod: profile.opt_in.contains(&OptIn::AnyPod),
             ledger: &ledger.entries,
             rates: &self.config.rates,
             now: now(),
@@ -196,7 +200,7 @@ impl Responder<'_> {
         let plan = case.plan(&target);
         let its_pod = !matches!(plan, Plan::Leave(Done::NotTheAccounts | Done::AlreadyGone, _))
             && matches!(target, Target::Pod(_));
-        let isolated = standing.opt_in.contains(&OptIn::Isolate)
+        let isolated = profile.opt_in.contains(&OptIn::Isolate)
             && suspect.action == Some(Response::Revoke)
             && matches!(plan, Plan::Evict { .. });
         let mark = Mark { user: user.to_owned(), pod: suspect.pod.clone().filter(|_| its_pod), isolated };
@@ -341,6 +345,14 @@ fn rehearsal(suspect: &Suspect, plan: &Plan) -> String {
         (None, Plan::DeleteSecret { name, .. }) => format!("Revoke would have deleted Secret {name}"),
         (None, Plan::Leave(_, why)) => format!("Revoke would not have ended the token: {why}"),
     };
-    let denied = "its writes are refused at admission, and its reads where the authorization webhook is set up; open watches go on; ";
-    format!("annotated; {}{would}", if suspect.action == Some(Response::Deny) { denied } else { "" })
+    let refused = match suspect.action {
+        Some(Response::Deny) => {
+            "its writes are refused at admission, and its reads where the authorization webhook is set up; open watches go on; "
+        }
+        Some(Response::Confine) => {
+            "it is held to the account's usual calls: writes at admission, and reads where the authorization webhook is set up; "
+        }
+        _ => "",
+    };
+    format!("annotated; {refused}{would}")
 }

@@ -2,9 +2,9 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ObjectMeta;
-use nhiguard_audit::pod::runs_as;
+use nhiguard_audit::pod::{is_replaceable, runs_as};
+use nhiguard_config::Rates;
 use nhiguard_crds::{Done, Suspect};
-use nhiguard_engine::config::Rates;
 use nhiguard_engine::{Credential, Time, names};
 
 use super::ledger::Entries;
@@ -92,8 +92,7 @@ impl Case<'_> {
         let name = pod.metadata.name.clone().unwrap_or_default();
         let owner = pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
         let (kind, owner_name) = owner.map_or(("Pod", &name), |owner| (&owner.kind, &owner.name));
-        let replaced = owner.is_some_and(|owner| owner.api_version.starts_with("apps/"))
-            && matches!(kind, "ReplicaSet" | "DaemonSet");
+        let replaced = is_replaceable(&pod.metadata);
         let finished =
             matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
         if !(replaced || finished || self.evict_any_pod) {

@@ -1,7 +1,8 @@
 //! `explain`: one account's story.
 
 use nhiguard_engine::text::{count, printable, word};
-use nhiguard_engine::{Decision, Suspect, Time, names, remedy};
+use nhiguard_engine::{Decision, Suspect, Time, names};
+use nhiguard_investigate::remedy;
 use nhiguard_investigate::{Account, Snapshot, Wanted};
 use serde_json::json;
 

@@ -3,6 +3,7 @@
 mod explain;
 mod lists;
 mod reach;
+mod readiness;
 mod source;
 mod ui;
 
@@ -25,6 +26,8 @@ pub enum Command {
     BlastRadius(reach::BlastArgs),
     /// List every account with its owners and last use, the untidy ones first
     Inventory(Source),
+    /// Say for each account whether enforcement is safe, and what to set
+    Readiness(readiness::Args),
     /// Rank accounts by how many others they could pass for
     Privileges(reach::PrivilegesArgs),
     /// Print the least Roles that cover what an account really did
@@ -65,6 +68,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Explain(about) => explain::run(&about).await,
         Command::BlastRadius(args) => reach::blast_radius(&args).await,
         Command::Inventory(source) => lists::inventory(&source).await,
+        Command::Readiness(args) => readiness::run(&args).await,
         Command::Privileges(args) => reach::privileges(&args).await,
         Command::Rbac(args) => reach::rbac(&args).await,
         Command::Exposure(args) => reach::exposure(&args).await,

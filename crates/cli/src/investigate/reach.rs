@@ -175,7 +175,7 @@ pub async fn rbac(RbacArgs { until, about }: &RbacArgs) -> anyhow::Result<()> {
 }
 
 pub async fn exposure(args: &ExposureArgs) -> anyhow::Result<()> {
-    let mut indicators = args.source.inputs.config()?.indicators;
+    let mut indicators = args.source.inputs.config()?.policy.indicators;
     crate::config::add_indicators(&mut indicators, &args.indicators)?;
     let (snapshot, cluster) = args.source.all().await?;
     if let Some(unknown) = args.victim.iter().find(|user| !snapshot.accounts.contains_key(*user)) {

@@ -67,6 +67,20 @@ impl Origin {
         self.load(Wanted { user: None, activity: true }, &COLLECTIONS).await
     }
 
+    /// The snapshot with the pods and disruption budgets of one namespace, or with none of all.
+    pub async fn with_workloads(&self, namespace: Option<&str>) -> anyhow::Result<(Snapshot, Cluster)> {
+        anyhow::ensure!(namespace.is_none_or(nhiguard_engine::names::is_name), "that is not the name of a namespace");
+        let place = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let paths = [("/api/v1", "serviceaccounts"), ("/api/v1", "pods"), ("/apis/policy/v1", "poddisruptionbudgets")];
+        let paths = paths.map(|(root, plural)| format!("{root}{place}/{plural}"));
+        self.load(Wanted::default(), &paths.each_ref().map(String::as_str)).await
+    }
+
+    /// None offline.
+    pub async fn client(&self) -> anyhow::Result<Option<kube::Client>> {
+        Ok(if self.is_live() { Some(self.operator.installation.connection.client().await?) } else { None })
+    }
+
     /// For a question that only RBAC can answer: everything, or one identity and RBAC alone.
     pub async fn with_rbac(&self, only: Option<&str>) -> anyhow::Result<(Snapshot, Cluster)> {
         let collections = COLLECTIONS.into_iter().filter(|path| only.is_none() || path.contains("rbac"));
@@ -128,6 +142,9 @@ async fn list(client: &kube::Client, collections: &[&str]) -> anyhow::Result<Obj
                 break;
             }
         }
+    }
+    if !collections.iter().any(|path| path.contains("rbac")) {
+        return Ok(objects);
     }
     // Metadata only: no token reaches this machine.
     match Api::<Secret>::all(client.clone())

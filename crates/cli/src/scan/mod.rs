@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use nhiguard_engine::{Class, Decision, Finding, Kind, Phase, Time};
+use nhiguard_engine::{Class, Decision, Finding, Kind, Phase, Refusal, Time};
 use nhiguard_investigate::{Wanted, page};
 use serde::Serialize;
 
@@ -51,6 +51,9 @@ struct Report<'a> {
     blind_rules: Vec<&'static str>,
     identities: Vec<IdentityRow<'a>>,
     findings: &'a [Finding],
+    /// What the configuration would have refused, with both webhooks and no delay.
+    refusals: &'a [Refusal],
+    more_refusals: u64,
 }
 
 #[derive(Serialize)]
@@ -111,6 +114,7 @@ impl<'a> Report<'a> {
                 events: view.events,
             }
         };
+        let (refusals, refused) = engine.refusals();
         let mut identities: Vec<_> = engine.users().map(row).collect();
         identities.sort_by_key(|row| (std::cmp::Reverse(row.decision), row.name));
         Self {
@@ -123,6 +127,8 @@ impl<'a> Report<'a> {
             blind_rules: replay.coverage.blind_rules(),
             identities,
             findings: &replay.findings,
+            refusals,
+            more_refusals: refused - refusals.len() as u64,
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use comfy_table::{Cell, ColumnConstraint};
 use nhiguard_engine::text::{count, printable, span};
-use nhiguard_engine::{Decision, Finding, names, remedy};
+use nhiguard_engine::{Decision, Finding, names};
+use nhiguard_investigate::remedy;
 
 use super::Report;
 use crate::output;
@@ -30,6 +31,10 @@ pub(super) fn render(report: &Report<'_>) -> String {
         with(Decision::Block),
         with(Decision::Alert),
     );
+    let summary = match report.refusals.len() as u64 + report.more_refusals {
+        0 => summary,
+        refused => format!("{summary} This configuration would have refused {}.", count(refused, "call")),
+    };
     if latest.is_empty() {
         return format!("{summary}\nNo credential stopped behaving like its owner.");
     }
@@ -41,7 +46,8 @@ pub(super) fn render(report: &Report<'_>) -> String {
         who.extend(finding.pod.as_ref().map(|pod| format!("pod {}", printable(pod, 80))));
         who.push(finding.time.to_string());
         let reasons = finding.reasons.iter().take(REASONS_SHOWN).map(|reason| format!("\n- {reason}"));
-        let why = finding.kind.title().to_owned() + &reasons.collect::<String>();
+        let action = finding.action.map(|action| format!(" ({action:?})")).unwrap_or_default();
+        let why = finding.kind.title().to_owned() + &action + &reasons.collect::<String>();
         table.add_row([output::decision_cell(finding.decision), Cell::new(who.join("\n")), Cell::new(why)]);
     }
 

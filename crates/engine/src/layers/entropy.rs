@@ -1,13 +1,12 @@
 //! How varied an identity's calls are, in type, resource, address and time, and how that variety moves.
 
 use serde::{Deserialize, Serialize};
-use statrs::function::erf::erfc;
 
-use super::pace::{Step, Steps};
-use super::{Aftermath, Conclusion, calibrate};
-use crate::finding::{Kind, rounded};
-use crate::text;
-use crate::time::{self, DAY, HOUR, Span, Time};
+use super::observed::{Conclusion, Judged};
+use super::pace::{Trace, Traces};
+use crate::vocabulary::finding::{Kind, rounded};
+use crate::vocabulary::text;
+use crate::vocabulary::time::{self, DAY, HOUR, Span, Time};
 
 pub(super) const ACTIVE_FROM: u64 = 60;
 pub(super) const WINDOW: usize = 20;
@@ -26,11 +25,14 @@ const PERIOD: Span = 14 * DAY;
 const DRIFT: f32 = 0.5;
 const WAKING_CALLS: usize = 12;
 const WAKING_DIVERGENCE: f32 = 3.0;
+/// What has never been done counts as this share of the calls.
+const RAREST: f32 = 1.0 / 256.0;
 
 type Bits = [f32; 4];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Entropy {
+#[serde(default)]
+pub struct Entropy {
     windows: u32,
     latest: Bits,
     mean: Bits,
@@ -62,14 +64,14 @@ pub struct EntropyView {
 }
 
 /// The Shannon entropy of a window in each dimension.
-pub(super) fn measure(window: impl Iterator<Item = Step>) -> Bits {
+pub(super) fn measure(window: impl Iterator<Item = Trace>) -> Bits {
     static TERMS: std::sync::LazyLock<[f32; WINDOW + 1]> =
         std::sync::LazyLock::new(|| std::array::from_fn(|n| n as f32 * (n.max(1) as f32).log2()));
     let (mut counts, mut sums, mut total, terms) = ([[0_u8; 256]; 4], [0.0; 4], 0, &*TERMS);
-    for step in window.take(WINDOW) {
+    for trace in window.take(WINDOW) {
         total += 1;
         for (dimension, value) in
-            [step.operation as u8, step.object, step.address, step.gap / 8].into_iter().enumerate()
+            [trace.operation as u8, trace.object, trace.address, trace.gap / 8].into_iter().enumerate()
         {
             let count = &mut counts[dimension][usize::from(value)];
             *count += 1;
@@ -85,34 +87,23 @@ impl Entropy {
         (0..4).map(|d| (bits[d] - self.mean[d]).abs() / self.variance[d].sqrt().max(floor)).fold(0.0, f32::max)
     }
 
-    pub fn ratio(&self, steps: &Steps, step: Step) -> Option<f32> {
-        (u64::from(self.windows) * WINDOW as u64 >= ACTIVE_FROM).then(|| {
-            let distance = self.distance(measure([step].into_iter().chain(steps.newest_first())), NARROWEST);
-            calibrate(4.0 * erfc(f64::from(distance) / std::f64::consts::SQRT_2))
-        })
-    }
-
-    pub fn note(
+    pub(crate) fn note(
         &mut self,
-        steps: &Steps,
-        after: Aftermath,
-        usual: impl FnOnce() -> Vec<(u16, u16)>,
+        traces: &Traces,
+        after: Judged,
+        usual_share: impl Fn(u16) -> f32,
         conclude: &mut impl FnMut(Conclusion),
     ) {
         self.waking =
             after.woke_after.map(|silence| (silence, 0)).or(self.waking).map(|(silence, calls)| (silence, calls + 1));
         if let Some((silence, _)) = self.waking.take_if(|&mut (_, calls)| calls == WAKING_CALLS) {
             let bits = divergence(
-                &steps
-                    .newest_first()
-                    .take(WAKING_CALLS)
-                    .map(|step| (step.operation, step.namespace))
-                    .collect::<Vec<_>>(),
-                &usual(),
+                &traces.newest_first().take(WAKING_CALLS).map(|trace| trace.operation).collect::<Vec<_>>(),
+                usual_share,
             );
             if bits > WAKING_DIVERGENCE && !after.change_expected {
                 let reason = format!(
-                    "after {} of silence, its calls differ from its earlier ones by {bits:.1} bits",
+                    "after {} of silence, it came back with calls that it had seldom or never made",
                     text::span(silence)
                 );
                 conclude(Conclusion { kind: Kind::DormantReactivation, reason });
@@ -121,7 +112,7 @@ impl Entropy {
         if !after.events.is_multiple_of(WINDOW as u64) {
             return;
         }
-        self.latest = measure(steps.newest_first());
+        self.latest = measure(traces.newest_first());
         for (smoothed, horizon) in self.smoothed.iter_mut().zip(HORIZONS) {
             *smoothed = self.latest[1] + (*smoothed - self.latest[1]) * time::fade(after.time - self.at, horizon);
         }
@@ -148,11 +139,7 @@ impl Entropy {
         self.windows >= VARIED_PAST && varied >= 2 && self.longest_steady < STEADY_RUN / 2
     }
 
-    pub fn is_held_steady(&self) -> bool {
-        self.steady >= STEADY_RUN && self.has_varied_past()
-    }
-
-    fn watch_steadiness(&mut self, after: Aftermath, conclude: &mut impl FnMut(Conclusion)) {
+    fn watch_steadiness(&mut self, after: Judged, conclude: &mut impl FnMut(Conclusion)) {
         let steady = self.windows >= 3 && self.distance(self.latest, 0.01) < 0.5;
         self.steady = if steady {
             self.steady.saturating_add(1)
@@ -165,7 +152,7 @@ impl Entropy {
             self.longest_steady = self.longest_steady.max(self.steady);
         } else if self.steady == STEADY_RUN && self.has_varied_past() {
             let reason = format!(
-                "for {} calls in a row the variety of its calls stayed within half a deviation of its mean, in all four dimensions; it had never done so for more than {}",
+                "for {} calls in a row it kept to one fixed mix of calls, as a script that imitates it would; it had never done so for more than {}",
                 STEADY_RUN as usize * WINDOW,
                 (self.longest_steady as usize + 1) * WINDOW,
             );
@@ -173,7 +160,7 @@ impl Entropy {
         }
     }
 
-    fn watch_drift(&mut self, after: Aftermath, conclude: &mut impl FnMut(Conclusion)) {
+    fn watch_drift(&mut self, after: Judged, conclude: &mut impl FnMut(Conclusion)) {
         let (number, sum, count) = self.period;
         let now = after.time.0.div_euclid(PERIOD).max(number);
         if now > number && count > 0 {
@@ -217,12 +204,10 @@ impl Entropy {
     }
 }
 
-/// The Kullback-Leibler divergence of `recent` from `usual`, in bits. What `usual` lacks counts as half a call.
-fn divergence<T: PartialEq>(recent: &[T], usual: &[T]) -> f32 {
-    let share = |among: &[T], item: &T| {
-        (among.iter().filter(|&other| other == item).count() as f32).max(0.5) / among.len().max(1) as f32
-    };
-    recent.iter().map(|item| (share(recent, item) / share(usual, item)).log2()).sum::<f32>() / recent.len() as f32
+/// The Kullback-Leibler divergence of `recent` from the usual shares, in bits.
+fn divergence(recent: &[u16], usual_share: impl Fn(u16) -> f32) -> f32 {
+    let share = |item: u16| recent.iter().filter(|&&other| other == item).count() as f32 / recent.len() as f32;
+    recent.iter().map(|&item| (share(item) / usual_share(item).max(RAREST)).log2()).sum::<f32>() / recent.len() as f32
 }
 
 #[cfg(test)]
@@ -231,12 +216,12 @@ mod tests {
 
     #[test]
     fn entropy_and_divergence_match_worked_examples() {
-        let steps = (0..20).map(|n| Step { operation: n % 4, object: u8::from(n < 5), ..Step::default() });
-        let bits = measure(steps);
+        let traces = (0..20).map(|n| Trace { operation: n % 4, object: u8::from(n < 5), ..Trace::default() });
+        let bits = measure(traces);
         assert!(
             [2.0, 0.811_278, 0.0, 0.0].iter().zip(bits).all(|(expected, bits)| (bits - expected).abs() < 1e-4),
             "{bits:?}"
         );
-        assert!((divergence(&[1, 1], &[1, 2, 3, 4]) - 2.0).abs() < 1e-6);
+        assert!((divergence(&[1, 1], |_| 0.25) - 2.0).abs() < 1e-6);
     }
 }

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::entropy::{self, WINDOW};
-use super::pace::Steps;
-use super::{Aftermath, Conclusion};
-use crate::finding::Kind;
+use super::observed::{Conclusion, Judged};
+use super::pace::Traces;
+use crate::vocabulary::finding::Kind;
 
 const TRAINING: u64 = 100;
 /// A change that begins before this many calls came right after training.
@@ -26,7 +26,8 @@ pub enum Training {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Integrity {
+#[serde(default)]
+pub struct Integrity {
     pub verdict: Training,
     /// Some window of training had variety.
     varied: bool,
@@ -39,31 +40,27 @@ pub(crate) struct Integrity {
 }
 
 impl Integrity {
-    pub fn is_suspect(&self) -> bool {
-        self.verdict != Training::Clean
-    }
-
     pub fn clear(&mut self) {
         (self.verdict, self.shifted, self.varied, self.shifted_at) = (Training::Clean, 0, true, u64::MAX);
     }
 
-    pub fn note(&mut self, steps: &Steps, after: Aftermath, conclude: &mut impl FnMut(Conclusion)) {
+    pub(crate) fn note(&mut self, traces: &Traces, after: Judged, conclude: &mut impl FnMut(Conclusion)) {
         let (verdict, kind, reason) = if after.events <= TRAINING {
             self.probes += u64::from(after.probing);
             self.probed.extend(
-                steps
+                traces
                     .newest_first()
                     .next()
-                    .map(|step| step.operation)
+                    .map(|trace| trace.operation)
                     .filter(|kind| after.probing && !self.probed.contains(kind)),
             );
             self.varied |=
-                after.events.is_multiple_of(WINDOW as u64) && entropy::measure(steps.newest_first())[..2] != [0.0; 2];
+                after.events.is_multiple_of(WINDOW as u64) && entropy::measure(traces.newest_first())[..2] != [0.0; 2];
             if self.probes < POISONED_SHARE || self.probed.len() < POISONED_KINDS {
                 return;
             }
             let reason = format!(
-                "{} of its first {} calls were refused or hands-on, of {} kinds, so its baseline may be an intruder's",
+                "{} of its first {} calls were refused, or of the sort that people make by hand, of {} kinds, so its baseline may be an intruder's",
                 self.probes,
                 after.events,
                 self.probed.len()
@@ -75,7 +72,7 @@ impl Integrity {
                 self.shifted_at = after.events;
             }
             // Flatness says nothing until something follows it.
-            match (self.shifted >= SHIFT && after.under_charge, self.shifted_at <= SOON_AFTER, self.varied) {
+            match (self.shifted >= SHIFT && after.alerted, self.shifted_at <= SOON_AFTER, self.varied) {
                 (true, true, _) => {
                     let reason = format!(
                         "nothing was unusual in the {TRAINING} calls that it was learned from, and {} calls were from call {} on",

@@ -6,11 +6,11 @@ use nhiguard_models::Matrix;
 use nhiguard_models::transformer::Transformer;
 use serde::{Deserialize, Serialize};
 
-use crate::event::Event;
-use crate::identity::Class;
-use crate::operation::Operation;
-use crate::time::Span;
-use crate::{hash, names};
+use crate::vocabulary::event::Event;
+use crate::vocabulary::finding::Class;
+use crate::vocabulary::operation::Operation;
+use crate::vocabulary::time::Span;
+use crate::vocabulary::{hash, names};
 
 /// The most calls that the transformer sees at once, and the fewest that it is asked about.
 pub const LONGEST: usize = 32;
@@ -22,9 +22,10 @@ pub const CLASSES: [Class; 3] = [Class::Human, Class::Nhi, Class::Rpa];
 const LOOK_EVERY: u64 = 8192;
 const FIRST_LOOKS: u64 = 4;
 
-/// One call in eight bytes.
+/// One call in eight bytes, which is how it is stored.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Step {
+#[serde(from = "[u8; 8]", into = "[u8; 8]")]
+pub struct Trace {
     pub(super) operation: u16,
     pub(super) namespace: u16,
     pub(super) object: u8,
@@ -34,7 +35,27 @@ pub struct Step {
     pub(super) flags: u8,
 }
 
-impl Step {
+impl From<[u8; 8]> for Trace {
+    fn from([a, b, c, d, object, address, gap, flags]: [u8; 8]) -> Self {
+        Self {
+            operation: u16::from_le_bytes([a, b]),
+            namespace: u16::from_le_bytes([c, d]),
+            object,
+            address,
+            gap,
+            flags,
+        }
+    }
+}
+
+impl From<Trace> for [u8; 8] {
+    fn from(trace: Trace) -> Self {
+        let ([a, b], [c, d]) = (trace.operation.to_le_bytes(), trace.namespace.to_le_bytes());
+        [a, b, c, d, trace.object, trace.address, trace.gap, trace.flags]
+    }
+}
+
+impl Trace {
     pub(crate) fn new(event: &Event<'_>, operation: Operation, gap: Span) -> Self {
         let namespace = hash::key(0, event.namespace);
         let flags = [
@@ -67,19 +88,19 @@ impl Step {
 
 /// The latest calls.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Steps(std::collections::VecDeque<Step>);
+pub struct Traces(std::collections::VecDeque<Trace>);
 
-impl Steps {
-    pub fn push(&mut self, step: Step) {
+impl Traces {
+    pub fn push(&mut self, trace: Trace) {
         self.0.truncate(LONGEST - 1);
-        self.0.push_front(step);
+        self.0.push_front(trace);
     }
 
     pub(crate) fn count(&self) -> usize {
         self.0.len()
     }
 
-    pub(super) fn newest_first(&self) -> impl Iterator<Item = Step> {
+    pub(super) fn newest_first(&self) -> impl Iterator<Item = Trace> {
         self.0.iter().copied()
     }
 
@@ -87,36 +108,36 @@ impl Steps {
     pub fn features(&self) -> Matrix {
         // Longer than a client takes between the requests of one command: about a third of a second.
         const PAUSE: u8 = 67;
-        let steps: Vec<_> = self.0.iter().rev().collect();
-        let row = |(index, step): (usize, &&Step)| {
-            let (before, pause) = (&steps[..index], step.gap >= PAUSE);
-            let apart = |other: &&Step| (f64::from(step.gap.abs_diff(other.gap)) / 8.0).min(2.0);
+        let traces: Vec<_> = self.0.iter().rev().collect();
+        let row = |(index, trace): (usize, &&Trace)| {
+            let (before, pause) = (&traces[..index], trace.gap >= PAUSE);
+            let apart = |other: &&Trace| (f64::from(trace.gap.abs_diff(other.gap)) / 8.0).min(2.0);
             let pauses = || before.iter().rev().filter(|other| pause && other.gap >= PAUSE);
             let twins = || {
                 before
                     .iter()
                     .enumerate()
-                    .filter(|(_, other)| other.operation == step.operation && other.object == step.object)
+                    .filter(|(_, other)| other.operation == trace.operation && other.object == trace.object)
             };
             let same_order =
-                index > 0 && twins().any(|(at, _)| at > 0 && steps[at - 1].operation == steps[index - 1].operation);
+                index > 0 && twins().any(|(at, _)| at > 0 && traces[at - 1].operation == traces[index - 1].operation);
             let relations = [
-                f64::from(step.gap) / 40.0 - 2.0,
+                f64::from(trace.gap) / 40.0 - 2.0,
                 f64::from(pause),
                 pauses().next().map_or(0.0, apart),
                 twins().next_back().map_or(0.0, |(_, twin)| 2.0 - apart(twin)),
                 f64::from(twins().next().is_some()),
                 f64::from(same_order),
-                f64::from(before.iter().any(|other| other.operation == step.operation)),
-                f64::from(before.last().is_some_and(|last| last.operation == step.operation)),
-                f64::from(before.last().is_some_and(|last| last.namespace == step.namespace)),
+                f64::from(before.iter().any(|other| other.operation == trace.operation)),
+                f64::from(before.last().is_some_and(|last| last.operation == trace.operation)),
+                f64::from(before.last().is_some_and(|last| last.namespace == trace.namespace)),
                 index as f64 / LONGEST as f64,
             ];
             std::array::from_fn(|at| {
-                relations.get(at).copied().unwrap_or_else(|| f64::from(step.flags >> (at - relations.len()) & 1))
+                relations.get(at).copied().unwrap_or_else(|| f64::from(trace.flags >> (at - relations.len()) & 1))
             })
         };
-        steps.iter().enumerate().map(row).collect::<Vec<[f64; FEATURES]>>().into()
+        traces.iter().enumerate().map(row).collect::<Vec<[f64; FEATURES]>>().into()
     }
 
     /// The chance of each of [`CLASSES`].
@@ -130,19 +151,20 @@ impl Steps {
 
 /// What the transformer has made of an identity so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Pace {
+#[serde(default)]
+pub struct Pace {
     chances: [f32; 3],
     looks: u8,
 }
 
 impl Pace {
-    pub(super) fn note(&mut self, steps: &Steps, events: u64) {
+    pub(crate) fn note(&mut self, traces: &Traces, events: u64) {
         let early = events.is_multiple_of(LONGEST as u64) && events <= FIRST_LOOKS * LONGEST as u64;
         if early || events.is_multiple_of(LOOK_EVERY) {
             self.looks = (self.looks + 1).min(8);
             self.chances
                 .iter_mut()
-                .zip(steps.classify())
+                .zip(traces.classify())
                 .for_each(|(mean, chance)| *mean += (chance - *mean) / f32::from(self.looks));
         }
     }

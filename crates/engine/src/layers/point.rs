@@ -1,70 +1,44 @@
-//! A call as the models see it: sixteen numbers that unpack from eight bytes.
+//! A window as the models see it: how much was done, in what mix, and at what hour.
 
 use nhiguard_models::Matrix;
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
-use super::pace::Step;
-use crate::event::Event;
-use crate::operation::{Action, Operation};
+use super::amount::{Measure, Window};
+use crate::vocabulary::time::DAY;
 
-const FEATURES: usize = 16;
+const AMOUNTS: usize = 8;
 
-/// Kinds and namespaces are hashes, so each stands for a random direction and no name is kept.
+/// Logarithms of the calls and of the different objects and Secrets; the shares of writes, deletions, reads of Secrets,
+/// rare calls and refusals; and the time of day. Each fills a byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Point {
-    /// Whether it writes, lists, connects, is about Secrets, failed, names an object, is cluster-wide, has a new name.
-    flags: u8,
-    /// The time since the call before, in six steps from a millisecond to an hour.
-    gap: u8,
-    operation: u16,
-    namespace: u16,
-}
-
-const NEW_NAME: u8 = 1 << 7;
+pub(crate) struct Point([u8; AMOUNTS], u8);
 
 impl Point {
-    pub fn new(event: &Event<'_>, operation: Operation, step: Step) -> Self {
-        let action = operation.action;
-        let flags = [
-            !action.reads(),
-            action == Action::List,
-            action == Action::Connect,
-            event.resource == "secrets",
-            !event.succeeded(),
-            !event.name.is_empty(),
-            event.namespace.is_empty(),
-        ];
-        let flags = flags.iter().enumerate().fold(0, |bits, (bit, &set)| bits | u8::from(set) << bit);
-        Self { flags, gap: (step.gap / 32).min(5), operation: step.operation, namespace: step.namespace }
+    pub fn of(window: &Window) -> Self {
+        let calls = window.amount(Measure::Calls);
+        let logarithm = |measure| (32.0 * window.amount(measure).ln_1p()) as u8;
+        // A share of few calls says little, so it is drawn towards none.
+        let share = |part: f32| (255.0 * part / (calls + f32::from(window.refused) + 2.0)) as u8;
+        let [calls, objects, secrets] = [Measure::Calls, Measure::Objects, Measure::Secrets].map(logarithm);
+        let [writes, deletions, reads, rare] =
+            [Measure::Writes, Measure::Deletions, Measure::SecretReads, Measure::RareCalls]
+                .map(|it| share(window.amount(it)));
+        let hour = (window.start.0.rem_euclid(DAY) * 256 / DAY) as u8;
+        Self([calls, objects, secrets, writes, deletions, reads, rare, share(window.refused.into())], hour)
     }
 
-    pub fn set_new_name(&mut self) {
-        self.flags |= NEW_NAME;
+    /// The same window with much more of something.
+    pub fn altered(mut self, rng: &mut impl Rng) -> Self {
+        let amount = &mut self.0[rng.random_range(0..AMOUNTS)];
+        *amount = amount.saturating_add(96);
+        self
     }
 
-    /// What is done where.
-    pub fn place(self) -> (u16, u16) {
-        (self.operation, self.namespace)
-    }
-
-    /// The same call, but of another kind or in another namespace.
-    pub fn altered(self, rng: &mut impl Rng) -> Self {
-        match rng.random_range(0..3) {
-            0 => Self { namespace: rng.random(), ..self },
-            1 => Self { operation: rng.random(), ..self },
-            _ => Self { operation: rng.random(), flags: self.flags ^ 1 << rng.random_range(0..8), ..self },
-        }
-    }
-
-    fn features(self) -> [f64; FEATURES] {
-        let nibble = |bits: u16, index: usize| f64::from(bits >> (4 * index) & 15) / 7.5 - 1.0;
-        std::array::from_fn(|index| match index {
-            0..8 => f64::from(self.flags >> index & 1),
-            8 => f64::from(self.gap) / 5.0,
-            9..13 => nibble(self.operation, index - 9),
-            _ => nibble(self.namespace, index - 13),
-        })
+    fn features(self) -> [f64; AMOUNTS + 2] {
+        let (sine, cosine) = (f64::from(self.1) / 256.0 * std::f64::consts::TAU).sin_cos();
+        let amount = |index: usize| self.0.get(index).map(|&amount| f64::from(amount) / 64.0);
+        std::array::from_fn(|index| amount(index).unwrap_or(if index == AMOUNTS { sine } else { cosine } / 4.0))
     }
 }
 

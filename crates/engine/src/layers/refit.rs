@@ -8,34 +8,56 @@ use nhiguard_models::svm::OneClassSvm;
 use nhiguard_models::wgan::{Critic, Wgan};
 use nhiguard_models::{Matrix, Seeded, auc};
 use rand::SeedableRng;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::amount::Window;
 use super::point::{Point, matrix};
-use super::{LayerState, LayerView, calibrate};
-use crate::finding::rounded;
-use crate::hash;
+use crate::vocabulary::finding::rounded;
+use crate::vocabulary::hash;
 
-const ENSEMBLE_FROM: u64 = 50;
-const CRITIC_FROM: u64 = 100;
-/// Refits come at doubling counts up to this interval.
-const LONGEST_INTERVAL: u64 = 12_800;
-const TRAINING_SIZE: usize = 96;
-const HELD_OUT_SIZE: usize = 32;
-/// The sample leans towards about this many recent calls.
+/// Stored models of another version are fitted again.
+const VERSION: u32 = 2;
+const FIRST_FIT: u64 = 200;
+/// Refits come at doubling counts of windows up to this interval.
+const LONGEST_INTERVAL: u64 = 1600;
+const TRAINING_SIZE: usize = 192;
+const HELD_OUT_SIZE: usize = 128;
+/// The sample leans towards about this many recent windows.
 const MEMORY: u64 = 4096;
 const GOOD_FIT: f64 = 0.75;
 const NAMES: [&str; 4] = ["isolation-forest", "one-class-svm", "autoencoder", "wgan-critic"];
 
+/// How one model or layer stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LayerView {
+    pub name: String,
+    pub state: LayerState,
+    /// For a model: how well it tells held-out windows from altered ones, as an AUC. Below 0.75 it is rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fit: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LayerState {
+    Waiting,
+    Active,
+    Rejected,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Learner {
+#[serde(default)]
+pub struct Learner {
     sample: Sample,
     fit: Option<Fit>,
 }
 
-/// Every fourth call is held out of training, to check and calibrate the models.
+/// Two windows in five are held out of training, to check and calibrate the models.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Sample {
-    calls: u64,
+    windows: u64,
     training: Vec<Point>,
     held_out: Vec<Point>,
 }
@@ -56,6 +78,7 @@ struct Job {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Models {
+    version: u32,
     seed: u64,
     /// In the order of [`NAMES`].
     checked: [Option<Checked>; 4],
@@ -64,8 +87,8 @@ pub struct Models {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Checked {
     fit: f64,
-    /// With its scores of the held-out calls. None if it failed its check.
-    model: Option<(Model, Vec<f32>)>,
+    /// With its highest score of a held-out window. None if it failed its check.
+    model: Option<(Model, f64)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,10 +123,7 @@ impl Fit {
             let check = |model: Model| {
                 let usual = model.scores(&held_out);
                 let fit = auc(&model.scores(&altered), &usual);
-                Checked {
-                    fit,
-                    model: (fit >= GOOD_FIT).then(|| (model, usual.iter().map(|&score| score as f32).collect())),
-                }
+                Checked { fit, model: (fit >= GOOD_FIT).then(|| (model, usual.into_iter().fold(f64::MIN, f64::max))) }
             };
             let checked = [
                 Some(check(Model::Forest(Forest::fit(&training, 32, 64, rng)))),
@@ -112,9 +132,9 @@ impl Fit {
                         .map_or(Checked { fit: 0.5, model: None }, |svm| check(Model::Svm(svm))),
                 ),
                 Some(check(Model::Autoencoder(Autoencoder::fit(&training, rng)))),
-                (sample.calls >= CRITIC_FROM).then(|| check(Model::Critic(Wgan::fit(&training, rng).into_critic()))),
+                Some(check(Model::Critic(Wgan::fit(&training, rng).into_critic()))),
             ];
-            Models { seed: *seed, checked }
+            Models { version: VERSION, seed: *seed, checked }
         })
     }
 
@@ -129,27 +149,26 @@ impl Fit {
 }
 
 impl Learner {
-    /// Adds a conformant call to the sample. Returns the new fit, if one is due and the sample has changed.
-    pub fn note(&mut self, point: Point, identity: u64) -> Option<Fit> {
-        let sample = &mut self.sample;
-        sample.calls += 1;
-        let draw = hash::key(identity, sample.calls.to_le_bytes());
-        // By chance and not in turn, or a loop of four calls would hold out just one of them.
-        let (points, size) =
-            if draw >> 62 == 0 { (&mut sample.held_out, HELD_OUT_SIZE) } else { (&mut sample.training, TRAINING_SIZE) };
+    /// Adds a usual window to the sample. Returns the new fit, if one is due.
+    pub(crate) fn note(&mut self, window: &Window, identity: u64) -> Option<Fit> {
+        let (point, sample) = (Point::of(window), &mut self.sample);
+        sample.windows += 1;
+        let draw = hash::key(identity, sample.windows.to_le_bytes());
+        // By chance and not in turn, or a loop of five windows would hold out just one of them.
+        let (points, size) = if (draw >> 48) % 5 < 2 {
+            (&mut sample.held_out, HELD_OUT_SIZE)
+        } else {
+            (&mut sample.training, TRAINING_SIZE)
+        };
         if points.len() < size {
             points.push(point);
-        } else if draw % sample.calls.min(MEMORY) < (TRAINING_SIZE + HELD_OUT_SIZE) as u64 {
+        } else if draw % sample.windows.min(MEMORY) < (TRAINING_SIZE + HELD_OUT_SIZE) as u64 {
             points[(draw >> 32) as usize % size] = point;
         }
 
-        let calls = sample.calls;
-        let doubled = calls.is_multiple_of(ENSEMBLE_FROM) && (calls / ENSEMBLE_FROM).is_power_of_two();
-        if !(doubled || calls.is_multiple_of(LONGEST_INTERVAL)) || sample.held_out.is_empty() {
-            return None;
-        }
-        let unseen = |fit: &Fit| sample.training.iter().filter(|point| !fit.0.sample.training.contains(point)).count();
-        if calls > CRITIC_FROM && self.fit.as_ref().is_some_and(|fit| unseen(fit) * 10 < sample.training.len()) {
+        let count = sample.windows;
+        let doubled = count.is_multiple_of(FIRST_FIT) && (count / FIRST_FIT).is_power_of_two();
+        if !(doubled || count.is_multiple_of(LONGEST_INTERVAL)) || sample.held_out.is_empty() {
             return None;
         }
         Some(
@@ -163,29 +182,21 @@ impl Learner {
 
     /// Takes back stored models, if they are those of the current sample.
     pub fn restore(&self, models: Models) {
-        if let Some(fit) = self.fit.as_ref().filter(|fit| fit.0.seed == models.seed) {
+        if let Some(fit) = self.fit.as_ref().filter(|fit| fit.0.seed == models.seed && models.version == VERSION) {
             _ = fit.0.models.set(models);
         }
     }
 
-    /// The ratios of the ensemble and of the critic.
-    pub fn ratios(&self, point: Point) -> [Option<f32>; 2] {
-        let Some(fit) = &self.fit else { return [None; 2] };
-        let row = matrix(&[point]);
-        let ratios = fit.models().checked.each_ref().map(|checked| {
-            let (model, usual) = checked.as_ref()?.model.as_ref()?;
-            let score = model.scores(&row)[0] as f32;
-            Some(calibrate(
-                (1 + usual.iter().filter(|&&other| other >= score).count()) as f64 / (1 + usual.len()) as f64,
-            ))
+    /// Whether the ensemble, by most of its members, and the critic find a window stranger than any held-out one.
+    pub(crate) fn finds_unusual(&self, window: &Window) -> [bool; 2] {
+        let Some(fit) = &self.fit else { return [false; 2] };
+        let row = matrix(&[Point::of(window)]);
+        let votes = fit.models().checked.each_ref().map(|checked| {
+            let (model, highest) = checked.as_ref()?.model.as_ref()?;
+            Some(model.scores(&row)[0] > *highest)
         });
-        let members = || ratios[..3].iter().flatten();
-        [members().next().map(|_| members().sum::<f32>() / members().count() as f32), ratios[3]]
-    }
-
-    /// What was done where, in the sample.
-    pub fn places(&self) -> Vec<(u16, u16)> {
-        self.sample.training.iter().chain(&self.sample.held_out).map(|point| point.place()).collect()
+        let members = || votes[..3].iter().flatten();
+        [2 * members().filter(|&&unusual| unusual).count() > members().count(), votes[3] == Some(true)]
     }
 
     pub fn views(&self) -> impl Iterator<Item = LayerView> {

@@ -6,7 +6,7 @@ use nhiguard_engine::{Decision, Event, Kind, Phase};
 use crate::world::{World, doing, from, owner};
 
 const UPGRADE: [&str; 4] =
-    ["list ingresses shop", "list services shop", "list secrets shop", "update deployments shop web"];
+    ["list ingresses shop", "list services shop", "list jobs shop", "update deployments shop web"];
 
 #[test]
 fn a_new_account_is_learning_and_allowed_whatever_it_starts_with() {
@@ -31,7 +31,7 @@ fn a_token_that_its_pod_never_used_is_judged_from_its_first_call() {
         &[Event { user: "system:serviceaccount:shop:other", pod_uid: "pod-9", ..from("10.1.0.9", owner()) }],
     );
     world.pillage(owner());
-    assert!(world.decision() >= Decision::Alert);
+    assert_eq!(world.decision(), Decision::Block);
 }
 
 #[test]
@@ -39,8 +39,11 @@ fn a_reason_sets_the_unusual_beside_the_usual() {
     let mut world = World::with_habit("", owner());
     world.each(owner(), &["list secrets bank", "list secrets mail"]);
     assert_eq!(
-        world.view().suspects[0].reasons[0],
-        "listed secrets in bank and mail; in 600 earlier calls it only read configmaps in shop"
+        world.view().suspects[0].reasons,
+        [
+            "it listed all the Secrets of a namespace (in bank and in mail) for the first time",
+            "in its 600 usual calls it only read configmaps, in shop"
+        ]
     );
 }
 
@@ -69,7 +72,7 @@ fn going_slowly_does_not_teach_the_baseline() {
         world.wait(15 * MINUTE);
         world.repeat(50, &[owner()]);
     }
-    assert_eq!(world.worst(), Some((Decision::Block, Kind::UnusualOperations)));
+    assert_eq!((world.decision(), world.findings[0].kind), (Decision::Alert, Kind::UnusualOperations));
 }
 
 #[test]
@@ -139,7 +142,7 @@ fn a_burst_is_an_alert_once_and_then_a_habit() {
             world.wait(-2 * SECOND + SECOND / 100);
             world.call(owner());
         }
-        world.wait(DAY);
+        world.repeat(400, &[owner()]);
     }
     assert_eq!((world.findings.len(), world.worst()), (1, Some((Decision::Alert, Kind::Burst))));
 }
@@ -152,7 +155,7 @@ fn an_exception_covers_what_it_lists_until_it_expires() {
     assert_eq!(world.worst(), None);
     world.wait(DAY);
     world.each(owner(), &["list secrets team1", "list secrets team2"]);
-    assert_eq!(world.decision(), Decision::Alert);
+    assert_eq!(world.decision(), Decision::Block);
 }
 
 #[test]
@@ -173,7 +176,54 @@ fn a_bad_rule_is_refused_with_its_position() {
         ("name", "must give a bool"),
     ] {
         let config = format!("rules:\n- id: a\n  title: b\n  severity: low\n  when:\n  - cel: \"{cel}\"");
-        let error = nhiguard_engine::Config::from_yaml(&config).unwrap_err().to_string();
+        let error = serde_saphyr::from_str::<nhiguard_engine::Policy>(&config).unwrap_err().to_string();
         assert!(error.contains(expected) && error.contains("line 6"), "{error}");
     }
+}
+
+#[test]
+fn no_amount_of_novelty_blocks() {
+    let mut world = World::mature(crate::world::REVOKING, owner());
+    for (kind, namespace) in (0..40).flat_map(|kind| (0..10).map(move |namespace| (kind, namespace))) {
+        world.call(doing(&format!("delete kind{kind} team{namespace} thing"), owner()));
+    }
+    assert_eq!(world.decision(), Decision::Alert);
+}
+
+#[test]
+fn a_full_baseline_forgets_its_oldest_and_stays_watchful() {
+    let mut world = World::new("");
+    world.tell_of_pod(owner());
+    for namespace in 0..6000 {
+        world.repeat(1, &[doing(&format!("get configmaps preview{namespace} settings"), owner()), owner()]);
+    }
+    assert_eq!(world.worst(), None);
+    world.each(owner(), &["list secrets bank"]);
+    assert_eq!(world.worst(), Some((Decision::Block, Kind::TakeoverStep)));
+}
+
+#[test]
+fn people_and_providers_are_not_judged_as_workloads() {
+    for user in ["system:admin", "eks:addon-manager", "system:gke-common-webhooks"] {
+        let usual = Event { user, credential_id: "", ..crate::world::outsider() };
+        let mut world = World::with_habit("", usual);
+        world.pillage(from("192.168.3.3", usual));
+        assert_eq!(world.worst(), None, "{user}");
+    }
+    let anonymous = Event { user: "system:anonymous", credential_id: "", ..crate::world::outsider() };
+    let mut world = World::with_habit("", Event { resource: "", uri: "/healthz", ..anonymous });
+    world.call(crate::world::curl(doing("get configmaps kube-public cluster-info", from("10.0.0.77", anonymous))));
+    assert_eq!(world.worst(), None);
+    world.call(doing("list pods", anonymous));
+    assert_eq!(world.decision(), Decision::Alert);
+}
+
+#[test]
+fn an_exec_counts_once_whether_it_is_logged_twice_or_only_as_it_ends() {
+    use nhiguard_engine::Signals;
+    let mut world = World::with_habit("", Event { signals: Signals::OPENED, ..doing("watch pods shop", owner()) });
+    let exec = |time, signals| Event { time, signals, ..doing("create pods/exec bank db-0", owner()) };
+    let records =
+        [exec(world.now, Signals::OPENED), exec(world.now, Signals::CLOSED), exec(world.now + SECOND, Signals::CLOSED)];
+    assert_eq!(records.map(|record| world.engine.observe(&record).counted), [true, false, true]);
 }

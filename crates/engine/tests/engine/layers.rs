@@ -1,23 +1,56 @@
 //! The learned layers, and what people's marks teach.
 
 use nhiguard_engine::layers::{LayerState, Training};
-use nhiguard_engine::time::{DAY, SECOND};
+use nhiguard_engine::time::{DAY, HOUR, SECOND};
 use nhiguard_engine::{Decision, Event, Kind};
 
-use crate::world::{World, doing, from, owner};
+use crate::world::{World, doing, from, owner, replica, thief};
+
+/// Ten days of one call a minute, on forty Secrets that it knows.
+fn reader(config: &str) -> (World, Vec<String>) {
+    let (mut world, reads) =
+        (World::new(config), (0..40).map(|n| format!("get secrets shop key{n}")).collect::<Vec<_>>());
+    world.tell_of_pod(owner());
+    world.repeat(1, &reads.iter().map(|read| doing(read, owner())).collect::<Vec<_>>());
+    for minute in 0..10 * 24 * 60 {
+        world.wait(58 * SECOND);
+        world.call(if minute % 10 == 0 { doing(&reads[minute / 10 % 40], owner()) } else { owner() });
+    }
+    (world, reads)
+}
 
 #[test]
-fn a_model_that_fails_its_check_is_shown_as_rejected() {
-    let mut world = World::with_habit("", owner());
-    assert_eq!(world.view().layers[0].state, LayerState::Waiting);
+fn known_calls_in_an_unknown_amount_are_an_alert_unless_it_is_a_catch_up() {
+    for before in ["nothing", "a new pod", "errors", "its own silence", "a gap in the log"] {
+        let ((mut world, reads), mut by) = (reader(""), owner());
+        match before {
+            "a new pod" => (by, _) = (replica(), world.tell_of_pod(replica())),
+            "errors" => world.repeat(3, &[Event { code: 503, ..owner() }]),
+            "its own silence" => world.wait(HOUR),
+            "a gap in the log" => world.now = world.now + DAY,
+            _ => {}
+        }
+        reads.iter().for_each(|read| world.call(doing(read, by)));
+        assert_eq!(world.worst(), (before == "nothing").then_some((Decision::Alert, Kind::UnusualAmount)), "{before}");
+        if let Some(suspect) = world.view().suspects.first() {
+            assert!(
+                suspect.reasons[0].contains("different Secrets in")
+                    && suspect.reasons[0].ends_with("usually at most 1"),
+                "{suspect:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_models_cost_nothing_until_they_are_enabled_and_then_really_train() {
+    assert!(reader("").0.engine.take_fits().is_empty());
+    let (mut world, _) = reader("enabledLayers: [ensemble, critic]");
     let fits = world.engine.take_fits();
-    assert!(postcard::to_stdvec(fits[0].1.models()).unwrap().len() < 24 << 10);
-    // One call over and over gives a forest nothing to cut.
-    let states: Vec<_> = world.view().layers.into_iter().map(|layer| (layer.name, layer.state)).collect();
-    assert_eq!(
-        states[..2],
-        [("isolation-forest".into(), LayerState::Rejected), ("one-class-svm".into(), LayerState::Active)]
-    );
+    assert!(fits.iter().all(|(_, fit)| rmp_serde::to_vec_named(fit.models()).unwrap().len() < 64 << 10));
+    let active =
+        world.view().layers.into_iter().filter(|layer| layer.state == LayerState::Active && layer.fit >= Some(0.75));
+    assert!(active.count() >= 2, "{:?}", world.view().layers);
 }
 
 #[test]
@@ -71,7 +104,7 @@ fn suspect_calls_at_a_persons_pace_are_evidence_and_a_scripts_are_not() {
             world.wait(wait * SECOND);
             world.call(doing(what, owner()));
         }
-        assert_eq!(world.view().suspects[0].shares.contains_key(&nhiguard_engine::layers::Layer::Pace), human);
+        assert_eq!(world.view().suspects[0].shares.contains_key(&nhiguard_engine::Layer::Pace), human);
     }
 }
 
@@ -104,7 +137,7 @@ fn a_block_is_only_denied_while_the_odds_are_below_the_cost_of_a_false_revocatio
         "{maxResponse: Revoke, falseRevocationCost: 1e6, defaults: [{spec: {response: Revoke}}]}",
         owner(),
     );
-    world.repeat(6, &[from("10.1.9.9", owner()), owner()]);
+    world.repeat(12, &[thief(), owner()]);
     let blocks = world.findings.iter().filter(|finding| finding.decision == Decision::Block);
     assert_eq!(
         blocks.map(|finding| format!("{:?} {:?}", finding.action, finding.withheld)).collect::<Vec<_>>(),

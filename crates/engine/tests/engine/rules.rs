@@ -1,7 +1,7 @@
 //! Each built-in rule matches what it describes, when that is new.
 
-use nhiguard_engine::rules::Rule;
-use nhiguard_engine::{Event, Signals};
+use nhiguard_engine::rules::{Rule, Rules};
+use nhiguard_engine::{Event, Gate, Policy, Signals};
 
 use crate::world::{World, doing, from, owner};
 
@@ -24,11 +24,14 @@ fn cases() -> Vec<(&'static str, Event<'static>)> {
         ("resource-sweep", plain("list jobs shop")),
         ("attack-tool", exec("?command=./kubeletctl")),
         ("secrets-listed-widely", plain("list secrets kube-system")),
+        ("secrets-listed", plain("list secrets shop")),
+        ("secrets-read-elsewhere", plain("get secrets bank key")),
         ("many-secrets", plain("get secrets shop e")),
         ("odd-secret-read", Event { code: 403, ..plain("get secrets bank key") }),
         ("token-request", plain("create serviceaccounts/token bank admin")),
         ("long-lived-token", with("create secrets shop t", Signals::TOKEN_SECRET)),
-        ("certificate-request", plain("update certificatesigningrequests/approval")),
+        ("certificate-request", plain("create certificatesigningrequests")),
+        ("certificate-approval", plain("update certificatesigningrequests/approval")),
         ("exec-reads-credentials", exec("?command=cat&command=%2Fvar%2Frun%2Fsecrets%2Ftoken")),
         ("credentials-in-configmap", with("create configmaps shop c", Signals::CREDENTIAL_DATA)),
         ("exec", exec("?command=ls")),
@@ -36,7 +39,7 @@ fn cases() -> Vec<(&'static str, Event<'static>)> {
         ("ephemeral-container", plain("patch pods/ephemeralcontainers bank db-0")),
         ("port-forward", plain("get pods/portforward bank db-0")),
         ("file-copy", exec("?command=tar&command=cf&command=-&command=%2Fdata")),
-        ("node-proxy", plain("get nodes/proxy")),
+        ("node-proxy", Event { uri: "/api/v1/nodes/node-1/proxy/run/shop/db", ..plain("get nodes/proxy") }),
         ("listed-image", Event { images: "example.com/xmrig:6", ..plain("create pods shop p") }),
         ("privileged-pod", with("create pods shop p", Signals::PRIVILEGED)),
         ("host-namespace", with("create pods shop p", Signals::HOST_NAMESPACE)),
@@ -53,7 +56,7 @@ fn cases() -> Vec<(&'static str, Event<'static>)> {
         ("events-deleted", plain("deletecollection events shop")),
         ("coredns-changed", plain("update configmaps kube-system coredns")),
         ("destruction", plain("delete statefulsets bank db")),
-        ("guard-tampering", Event { group: "nhiguard.io", ..plain("patch nhiprofiles shop cart") }),
+        ("guard-tampering", Event { group: "nhiguard.io", ..plain("delete nhiprofiles shop cart") }),
         ("anonymous-request", Event { user: "system:anonymous", ..plain("list pods") }),
     ]
 }
@@ -94,8 +97,31 @@ fn each_rule_has_a_case_that_it_matches() {
         let title = &Rule::built_in().iter().find(|rule| rule.id == id).unwrap().title;
         let suspects = world.engine.view(event.user, world.now).suspects;
         assert!(
-            suspects.iter().any(|suspect| suspect.shares.contains_key(&nhiguard_engine::layers::Layer::Rules)),
+            suspects.iter().any(|suspect| suspect.shares.contains_key(&nhiguard_engine::Layer::Rules)),
             "{id}: {title}: {suspects:#?}"
         );
+    }
+}
+
+#[test]
+fn what_only_resembles_a_step_is_none() {
+    let (rules, policy) = (Rules::new(&[], &[]), Policy::default());
+    let profile = |what, signals| Event { group: "nhiguard.io", signals, ..doing(what, owner()) };
+    let exec = |uri| Event { uri, ..doing("get pods/exec bank db-0", owner()) };
+    for (event, expected) in [
+        (Event { uri: "/api/v1/nodes/node-1/proxy/metrics/cadvisor", ..doing("get nodes/proxy", owner()) }, &[][..]),
+        (
+            Event { uri: "/api/v1/nodes/node-1/proxy/metrics/../run", ..doing("get nodes/proxy", owner()) },
+            &["node-proxy"],
+        ),
+        (exec("?command=rsync&command=-e&command=ssh"), &["exec"]),
+        (exec("?command=bash&command=-c&command=echo+%3E+/dev/tcp/db/5432+2%3E%261"), &["exec"]),
+        (doing("get secrets shop own", owner()), &[]),
+        (profile("patch nhiprofiles bank other", Signals::LOOSENS), &[]),
+        (profile("patch nhiprofiles shop cart", Signals::BODY), &[]),
+        (profile("patch nhiprofiles shop cart", Signals::LOOSENS), &["guard-tampering"]),
+        (profile("patch nhiprofiles bank other", Signals::LIFTS_BLOCK), &["guard-tampering"]),
+    ] {
+        assert_eq!(Gate { policy: &policy, rules: &rules }.steps(&event), expected, "{event:?}");
     }
 }

@@ -1,7 +1,8 @@
 //! The page: one file with its data, style and script inside, which asks nothing of the network.
 
+use crate::remedy;
 use nhiguard_engine::text::printable;
-use nhiguard_engine::{Class, Decision, names, remedy};
+use nhiguard_engine::{Class, Decision, names};
 use serde_json::{Value, json};
 
 use crate::blast::{Contact, Radius};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use nhiguard_audit::input;
 use nhiguard_audit::objects::Objects;
 use nhiguard_engine::time::{MINUTE, SECOND};
-use nhiguard_engine::{Batch, Class, Config, Decision, Engine, Finding, Scored, Time};
+use nhiguard_engine::{Batch, Class, Decision, Engine, Finding, Policy, Scored, Time};
 use serde::Deserialize;
 
 pub use self::rewrite::{Rewrite, stretched};
@@ -76,14 +76,10 @@ impl Recording {
         Ok(Self { events: decode(&text), text, objects, labels })
     }
 
-    /// With `trace`, every learned layer is asked about every event.
-    pub fn run(&self, events: &Batch, config: Config, with_objects: bool, trace: bool) -> Run {
+    pub fn run(&self, events: &Batch, config: Policy, with_objects: bool) -> Run {
         let mut engine = Engine::new(Arc::new(config));
         if with_objects {
             self.objects.teach(&mut engine);
-        }
-        if trace {
-            engine.consult_always();
         }
         let scores = events.iter().map(|event| engine.observe(&event)).collect();
         let mut findings = engine.take_findings();

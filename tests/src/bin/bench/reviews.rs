@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
-use nhiguard_engine::config::SIDECAR_ACCOUNT;
+use nhiguard_engine::names::SIDECAR_ACCOUNT;
 use nhiguard_proto::trust_client::TrustClient;
 use nhiguard_proto::{Credential, Subject};
 use nhiguard_runtime::objects::{SIDECAR_TLS, WEBHOOK_TOKEN};

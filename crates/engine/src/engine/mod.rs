@@ -1,0 +1,16 @@
+//! The engine: events and facts in, findings and views out. It is the only part that changes state.
+
+mod core;
+mod enrol;
+mod facts;
+mod findings;
+mod observe;
+mod overrides;
+mod refusals;
+mod store;
+mod upkeep;
+mod verdicts;
+
+pub use self::core::{Engine, MAX_IDENTITIES};
+pub use self::facts::{Doubt, Gone};
+pub use self::observe::Scored;
