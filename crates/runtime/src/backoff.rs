@@ -1,24 +1,25 @@
-//! Waits that double after each failure.
+//! Waits that double after each failure, for loops that never give up.
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 pub struct Backoff {
-    first: Duration,
-    longest: Duration,
-    last: Duration,
+    plan: ExponentialBuilder,
+    waits: ExponentialBackoff,
 }
 
 impl Backoff {
     pub fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, last: Duration::ZERO }
+        let plan = ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times();
+        Self { plan, waits: plan.build() }
     }
 
     pub async fn wait(&mut self) {
-        self.last = (2 * self.last).clamp(self.first, self.longest);
-        tokio::time::sleep(self.last).await;
+        tokio::time::sleep(self.waits.next().unwrap_or_default()).await;
     }
 
     pub fn reset(&mut self) {
-        self.last = Duration::ZERO;
+        self.waits = self.plan.build();
     }
 }
