@@ -9,7 +9,7 @@ use crate::envelope::{self, Contents};
 use crate::frame::{Chunk, Framer, MAX_RECORD};
 use crate::native::{self, Record};
 use crate::tally::{Problem, Tally};
-use crate::{diagnose, elsewhere, gke, input, split};
+use crate::{cloudwatch, diagnose, elsewhere, gke, input, split};
 
 /// How deep lists and envelopes may be wrapped in one another.
 const MAX_WRAPPING: u8 = 8;
@@ -56,6 +56,13 @@ impl Decoder<'_> {
     fn record(&mut self, text: &str, depth: u8) {
         if depth > MAX_WRAPPING {
             return self.skip("", || format!("wrapped more than {MAX_WRAPPING} times"));
+        }
+        if let Some(events) = cloudwatch::events(text) {
+            for event in events {
+                self.latest = event.time().or(self.latest);
+                self.record(event.message.trim(), depth + 1);
+            }
+            return;
         }
         let mut record = Record::default();
         let mut json = serde_json::Deserializer::from_str(text);

@@ -20,6 +20,8 @@ pub(crate) fn looks_like(text: &str) -> Option<&'static str> {
         "it is an archive, or compressed with something other than gzip or zstd. Unpack it first"
     } else if has("\0") || has("\u{fffd}") {
         "it is not text"
+    } else if !has("{") && !has(", ") && has(",") {
+        "it is CSV with no column of whole records, such as @message. Export that column, or export JSON"
     } else {
         return None;
     })

@@ -66,9 +66,9 @@ pub(crate) fn github(text: &str, batch: &mut Batch) -> Result<(), String> {
     let (category, operation) = get("/action").split_once('.').ok_or("not an audit record: it has no user or verb")?;
     let time = ["@timestamp", "created_at"].iter().find_map(|key| any_time(&to_raw_value(&record[key]).ok()?));
     let actor = get("/actor");
-    let is_bot = record["actor_is_bot"] == true || actor.ends_with("[bot]");
+    let is_bot = record["actor_is_bot"] == true || record["actor_is_bot"] == "true" || actor.ends_with("[bot]");
     batch.push(&Event {
-        time: time.ok_or("a GitHub audit record with no valid @timestamp")?,
+        time: time.ok_or("a GitHub audit record with no valid @timestamp or created_at")?,
         fingerprint: hash::key(0, record["_document_id"].as_str().unwrap_or(text)),
         address: get("/actor_ip").parse().ok(),
         code: 200,

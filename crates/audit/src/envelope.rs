@@ -59,6 +59,8 @@ struct Envelope<'a> {
     action: Member<'a>,
     #[serde(rename = "_document_id")]
     document_id: Member<'a>,
+    #[serde(rename = "created_at")]
+    created_at: Member<'a>,
     #[serde(rename = "AuditId")]
     azure_audit_id: Member<'a>,
 
@@ -93,7 +95,7 @@ fn object(text: &str) -> Option<Contents<'_>> {
         return Some(Contents::Gke);
     } else if it.user_identity.is_some() {
         return Some(Contents::CloudTrail);
-    } else if it.action.is_some() && it.document_id.or(it.at_timestamp).is_some() {
+    } else if it.action.is_some() && it.document_id.or(it.at_timestamp).or(it.created_at).is_some() {
         return Some(Contents::GitHub);
     } else if it.azure_audit_id.is_some() {
         return wrapped(from_columns(serde_json::from_str(text).ok()?).to_string().into());

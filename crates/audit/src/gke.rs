@@ -4,7 +4,7 @@ use nhiguard_engine::Batch;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::native::{Annotations, Record, Text, User, parse_time};
+use crate::native::{Record, Text, User, parse_time};
 use crate::uri;
 
 #[derive(Default, Deserialize)]
@@ -13,8 +13,14 @@ struct Entry<'a> {
     insert_id: Text<'a>,
     timestamp: Text<'a>,
     operation: Operation,
-    labels: Option<Annotations<'a>>,
+    labels: Option<&'a RawValue>,
     proto_payload: Payload<'a>,
+}
+
+#[derive(Deserialize)]
+struct Exec {
+    #[serde(rename = "command.gke.io/command")]
+    command: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,12 +64,19 @@ pub(crate) fn read(text: &str, batch: &mut Batch) -> Result<(), String> {
     let time = parse_time(&entry.timestamp).ok_or("a Cloud Logging entry with no valid timestamp")?;
     let (target, verb) = payload.method_name.rsplit_once('.').unwrap_or_default();
     let parts: Vec<_> = payload.resource_name.split('/').collect();
-    let (object, path) = match parts[..] {
+    let (object, mut path) = match parts[..] {
         [group, _, ref rest @ ..] if target != "io.k8s" => {
             (Some(uri::in_group(if group == "core" { "" } else { group }, rest)), String::new())
         }
         _ => (None, format!("/{}", &*payload.resource_name)),
     };
+    let labels = entry.labels.map_or("null", RawValue::get);
+    // Rules look for an exec's command where the API server has it.
+    if object.as_ref().is_some_and(|object| &*object.subresource == "exec")
+        && let Ok(Exec { command }) = serde_json::from_str(labels)
+    {
+        path = format!("?command={}", form_urlencoded::byte_serialize(command.as_bytes()).collect::<String>());
+    }
     let stage = match (entry.operation.first, entry.operation.last) {
         (true, false) => "ResponseStarted",
         (false, true) => "ResponseComplete",
@@ -80,7 +93,7 @@ pub(crate) fn read(text: &str, batch: &mut Batch) -> Result<(), String> {
         object,
         code: http_status(payload.status.code),
         body: payload.request,
-        annotations: entry.labels,
+        annotations: serde_json::from_str(labels).unwrap_or_default(),
         ..Record::default()
     };
     record.source.last = payload.request_metadata.caller_ip;

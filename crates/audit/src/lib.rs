@@ -1,10 +1,11 @@
 //! Turns bytes into the engine's events, and `kubectl get` output into its facts.
 //!
 //! ```text
-//! input (decompress) → frame (cut into records) → decode (open envelopes, record → event) → order, merge
+//! input (decompress) → table (CSV) → frame (cut into records) → decode (open envelopes, record → event) → order, merge
 //! ```
 
 mod body;
+mod cloudwatch;
 mod decode;
 mod diagnose;
 mod elsewhere;
@@ -18,6 +19,7 @@ pub mod objects;
 mod order;
 pub mod pod;
 mod split;
+mod table;
 mod tally;
 mod uri;
 mod yaml;

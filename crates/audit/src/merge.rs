@@ -12,6 +12,7 @@ use nhiguard_engine::{Event, Repeats, Time};
 use crate::frame::Framer;
 use crate::input::{self, Input};
 use crate::order::{self, Ordered};
+use crate::table;
 use crate::tally::Tally;
 
 #[derive(Debug, thiserror::Error)]
@@ -112,7 +113,7 @@ impl Logs {
 
 fn open(path: &Path, read: Arc<AtomicU64>) -> Result<Framer<Input>, LogsError> {
     let text = input::open(path).and_then(|input| input::text(Box::new(Counted { input, read })));
-    text.map(Framer::new).map_err(|source| LogsError { path: path.to_owned(), source })
+    text.map(table::as_json).map(Framer::new).map_err(|source| LogsError { path: path.to_owned(), source })
 }
 
 /// The earliest time near the start of a file, unless that is at its end.

@@ -152,7 +152,10 @@ impl Scanner {
                 let Some(found) = memchr3(b'"', b'\\', b'\n', &bytes[at..]) else { break };
                 at += found + 1;
                 match bytes[at - 1] {
-                    b'\\' => self.escaped = true,
+                    b'\\' => {
+                        at += within_string(&bytes[at - 1..]);
+                        self.escaped = bytes[at - 1] == b'\\';
+                    }
                     b'\n' => return Scan::Broken(at - 1),
                     _ if self.depth == 0 => return Scan::End(at),
                     _ => (self.in_string, string.end) = (false, at - 1),
@@ -177,6 +180,20 @@ impl Scanner {
     }
 }
 
+/// How many bytes after the backslash that starts `bytes` surely belong to the same string. A record inside a string
+/// has an escape every few bytes, and this passes them a block at a time.
+fn within_string(bytes: &[u8]) -> usize {
+    const BLOCK: usize = 32;
+    let is_plain = |(before, block): &(&[u8; BLOCK], &[u8; BLOCK])| {
+        // With no branch, so that it is vectorised.
+        !before.iter().zip(*block).fold(false, |stops, (&before, &byte)| {
+            let after_backslash = before == b'\\';
+            stops | (byte == b'\n') | ((byte == b'"') & !after_backslash) | ((byte == b'\\') & after_backslash)
+        })
+    };
+    BLOCK * bytes.as_chunks().0.iter().zip(bytes[1..].as_chunks().0).take_while(is_plain).count()
+}
+
 #[cfg(test)]
 mod tests {
     fn records(text: &str) -> Vec<&str> {
@@ -194,6 +211,14 @@ mod tests {
             format!(r#"{{"kind":"EventList","metadata":{{}},"items":[{a},{b}],"count":2,"more":{{"x":[1]}}}}"#),
         ] {
             assert_eq!(records(&text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_string_ends_in_the_right_place_wherever_its_escapes_fall() {
+        for (padding, end) in (0..70).flat_map(|padding| ["", "\"", "\\", "\\\"}"].map(|end| (padding, end))) {
+            let record = serde_json::json!({"a": format!("\"}}{}{end}", "x".repeat(padding))}).to_string();
+            assert_eq!(records(&record.repeat(4)), [&record; 4]);
         }
     }
 

@@ -152,3 +152,38 @@ proptest! {
         prop_assert_eq!(names, ["s0", "s2", "s3"]);
     }
 }
+
+#[test]
+fn a_table_of_records_is_read_as_they_are() {
+    let cell = |second| format!("\"{}\"", record(second).to_string().replace('"', "\"\""));
+    for (header, between, end) in [
+        ("@timestamp,@message", ",", "\n"),
+        ("\u{feff}\"TimeGenerated [UTC]\",\"log_s\"", ",", "\r\n"),
+        ("sep=;\ntimestamp;message", ";", "\n;\n"),
+        ("timestamp\tmessage", "\t", "\n"),
+    ] {
+        let rows: String =
+            (0..40).map(|second| format!("2027-01-02 00:00:00.000{between}{}{end}", cell(second))).collect();
+        assert_eq!(read(format!("{header}\n{rows}")), read(lines(0..40)), "{header}");
+    }
+    assert!(read("verb,user,count\nget,alice,3\n").1.likely_cause().contains("CSV"));
+}
+
+#[test]
+fn an_entry_of_github_needs_only_one_of_its_times() {
+    for time in ["created_at", "@timestamp"] {
+        let entry = json!({"action": "org.add_member", "actor": "kim", time: 1_798_848_000_123_i64}).to_string();
+        let (events, _) = read_files(&[entry.as_bytes()], |event| (event.user.to_owned(), event.time.0));
+        assert_eq!(events, [("github:kim".to_owned(), 1_798_848_000_123_000)]);
+    }
+}
+
+#[test]
+fn the_command_of_an_exec_on_gke_is_where_rules_look() {
+    let payload = json!({"serviceName": "k8s.io", "methodName": "io.k8s.core.v1.pods.exec.get",
+        "resourceName": "core/v1/namespaces/pay/pods/api/exec", "authenticationInfo": {"principalEmail": "kim"}});
+    let labels = json!({"command.gke.io/command": "id && cat /etc/shadow"});
+    let entry = json!({"timestamp": "2027-01-02T00:00:00Z", "labels": labels, "protoPayload": payload}).to_string();
+    let (uris, _) = read_files(&[entry.as_bytes()], |event| event.uri.to_owned());
+    assert_eq!(uris, ["?command=id+%26%26+cat+%2Fetc%2Fshadow"]);
+}

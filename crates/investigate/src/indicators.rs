@@ -21,6 +21,9 @@ pub fn add(indicators: &mut Indicators, path: &Path, now: Time) -> Result<usize,
     let mut ranges = indicators.addresses.ranges().to_vec();
     for (place, kind, value) in entries {
         match kind.as_str() {
+            _ if value.is_empty() => {
+                return Err(failed(format!("{place}: the {kind} is empty, so it can never match")));
+            }
             "agent" => indicators.agents.add(&value),
             "image" => indicators.images.add(&value),
             _ => ranges.push(
@@ -38,15 +41,25 @@ type Entry = (String, String, String);
 
 fn plain(text: &str) -> Vec<Entry> {
     let entry = |(number, line): (usize, &str)| {
-        let line = line.trim();
-        let (kind, value) = match line.split_once(':') {
-            Some((kind @ ("agent" | "image"), value)) => (kind, value.trim()),
+        let line = without_comment(line).trim();
+        let (kind, value) = match line.split_once(':').map(|(kind, value)| (kind.trim().to_lowercase(), value.trim())) {
+            Some((kind, value)) if kind == "agent" || kind == "image" => (kind, value),
             // Block lists put a comment or a reference after the address.
-            _ => ("address", line.split(|c: char| c.is_whitespace() || "#;,".contains(c)).next()?),
+            _ => {
+                let first = line.split(|c: char| c.is_whitespace() || "#;,".contains(c)).next();
+                ("address".to_owned(), first.filter(|first| !first.is_empty())?)
+            }
         };
-        (!value.is_empty()).then(|| (format!("line {number}"), kind.to_owned(), value.to_owned()))
+        let unquoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+        Some((format!("line {number}"), kind, unquoted.unwrap_or(value).to_owned()))
     };
     (1..).zip(text.lines()).filter_map(entry).collect()
+}
+
+/// A comment starts at a `#` after white space. Elsewhere, that may be part of a user agent.
+fn without_comment(line: &str) -> &str {
+    let mut before = line.match_indices('#').map(|(at, _)| &line[..at]);
+    before.find(|before| before.chars().next_back().is_none_or(char::is_whitespace)).unwrap_or(line)
 }
 
 fn stix(text: &str, now: Time) -> Result<(Vec<Entry>, usize), String> {
@@ -93,4 +106,17 @@ fn comparisons(pattern: &str) -> Option<Vec<(&'static str, String)>> {
         }));
     }
     Some(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_quotes_are_no_part_of_an_entry() {
+        let list =
+            "# image:none\nagent:kube-hunter/* # June\nImage : 'evil:*'\t#\nagent:C#/1 (a; b)\n; old\n10.0.0.1#x";
+        let entries: Vec<_> = plain(list).into_iter().map(|(_, kind, value)| format!("{kind} {value}")).collect();
+        assert_eq!(entries, ["agent kube-hunter/*", "image evil:*", "agent C#/1 (a; b)", "address 10.0.0.1"]);
+    }
 }
