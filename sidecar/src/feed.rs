@@ -17,9 +17,19 @@ use crate::source::{Outlet, Source};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
+/// What a source's streams need.
+#[derive(Clone)]
+pub(crate) struct Link {
+    operator: Arc<Operator>,
+    pub health: Health,
+    /// The name under which it fails to read.
+    pub part: String,
+}
+
 pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease: Arc<Lease>, health: Health) {
     let (part, mut backoff) =
         (format!("feeding {}", source.name()), Backoff::new(Duration::from_millis(100), MAX_BACKOFF));
+    let link = Link { operator, health: health.clone(), part: format!("reading {}", source.name()) };
     let until_ours = async |wanted: bool| {
         while (!source.is_exclusive() || lease.is_held()) != wanted {
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -32,7 +42,7 @@ pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease:
             health.fine(&part);
         };
         tokio::select! {
-            ended = stream(&source, &operator, &health, connected) => if let Err(error) = ended {
+            ended = link.stream(&source, connected) => if let Err(error) = ended {
                 health.failing(&part, nhiguard_runtime::chain(&error));
             },
             () = until_ours(false) => health.fine(&part),
@@ -41,29 +51,26 @@ pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease:
     }
 }
 
-async fn stream(
-    source: &Arc<dyn Source>,
-    operator: &Operator,
-    health: &Health,
-    connected: impl FnOnce(),
-) -> Result<(), Error> {
-    let (deliveries, outgoing) = mpsc::channel(2);
-    let messages =
-        tokio_stream::once(Message::Source(source.name())).chain(ReceiverStream::new(outgoing).map(Message::Delivery));
-    let request = operator.request(messages.map(|message| FeedRequest { message: Some(message) }))?;
-    let mut replies = operator.connect().await?.feed(request).await?.into_inner();
-    let resume = replies.message().await?.ok_or(Error::Closed)?.position;
-    connected();
+impl Link {
+    pub async fn stream(&self, source: &Arc<dyn Source>, connected: impl FnOnce()) -> Result<(), Error> {
+        let (deliveries, outgoing) = mpsc::channel(2);
+        let messages = tokio_stream::once(Message::Source(source.name()))
+            .chain(ReceiverStream::new(outgoing).map(Message::Delivery));
+        let request = self.operator.request(messages.map(|message| FeedRequest { message: Some(message) }))?;
+        let mut replies = self.operator.connect().await?.feed(request).await?.into_inner();
+        let resume = replies.message().await?.ok_or(Error::Closed)?.position;
+        connected();
 
-    let (acknowledge, stored) = watch::channel(Vec::new());
-    let outlet = Outlet::new(deliveries, stored, health.clone(), format!("reading {}", source.name()));
-    let acknowledgements = async {
-        loop {
-            acknowledge.send_replace(replies.message().await?.ok_or(Error::Closed)?.position);
+        let (acknowledge, stored) = watch::channel(Vec::new());
+        let outlet = Outlet::new(deliveries, stored, self.clone());
+        let acknowledgements = async {
+            loop {
+                acknowledge.send_replace(replies.message().await?.ok_or(Error::Closed)?.position);
+            }
+        };
+        tokio::select! {
+            () = source.clone().read(resume, outlet) => Ok(()),
+            ended = acknowledgements => ended,
         }
-    };
-    tokio::select! {
-        () = source.clone().read(resume, outlet) => Ok(()),
-        ended = acknowledgements => ended,
     }
 }

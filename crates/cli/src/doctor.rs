@@ -13,6 +13,7 @@ use nhiguard_engine::spec::Response;
 use nhiguard_engine::text::{count, printable, span};
 use nhiguard_engine::time::MINUTE;
 use nhiguard_engine::{Time, names};
+use nhiguard_proto::FLEETING;
 use nhiguard_runtime::objects::{PAUSE, PROBE_ANSWER, PROBE_USER, Pause, REPORT, RESPONDER};
 use nhiguard_runtime::report::{self, Intake, Report};
 use nhiguard_runtime::{chain, now};
@@ -116,7 +117,11 @@ fn intake(report: &Report, checks: &mut Checks) {
         checks.add("events", if report.intake == Intake::Starting { Level::Warn } else { Level::Fail }, advice);
     }
     let mut coverage = Coverage::default();
-    for (name, source) in &report.sources {
+    // A sidecar's own stream from a broker may have nothing to carry.
+    let is_spare = |name: &str, source: &report::Source| {
+        name.contains(FLEETING) && source.records == 0 && source.fault.is_empty() && report.intake == Intake::Flowing
+    };
+    for (name, source) in report.sources.iter().filter(|(name, source)| !is_spare(name, source)) {
         let (lag, idle) = (source.last_arrival - source.last_event, report.written - source.last_arrival);
         let (level, state) = match source.fault.as_str() {
             "" if source.last_arrival == Time(0) => (Level::Warn, "nothing yet".to_owned()),

@@ -12,7 +12,7 @@ use nhiguard_audit::{MAX_RECORD, input};
 use nhiguard_engine::{Time, hash};
 use serde::{Deserialize, Serialize};
 
-use super::rotation::{self, Part};
+use super::rotation::{self, Damaged, Part};
 use super::{Closed, Outlet, Reading, Source, on_own_thread};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -141,8 +141,8 @@ impl Follower {
             open.dropped += middle as u64;
         }
         // Only with nothing in hand, since an error here would drop lines that the position has already passed.
-        if finished && whole == 0 {
-            self.locate(true)?;
+        if finished && whole == 0 && self.locate(true)? {
+            reading.add_gap();
         }
         Ok((whole > 0 || !at_end || (finished && self.open.is_some())).then_some(reading))
     }
@@ -150,7 +150,7 @@ impl Follower {
     /// Opens the file of the position, or the one after it. Returns whether records were lost in between.
     fn locate(&mut self, finished: bool) -> io::Result<bool> {
         self.open = None;
-        let parts = rotation::list(&self.live)?;
+        let (parts, damaged) = rotation::list(&self.live)?;
         let Some(position) = self.position else {
             return parts.first().map_or(Ok(false), |oldest| self.begin(oldest, None).map(|()| false));
         };
@@ -171,7 +171,14 @@ impl Follower {
                 .iter()
                 .find(|part| part.started > position.started || part.path.file_name() == self.live.file_name()),
         };
-        next.map_or(Ok(false), |next| self.begin(next, None).map(|()| own.is_none() && !finished))
+        let Some(next) = next else { return Ok(false) };
+        self.begin(next, None)?;
+        // One that was written after the last event that we have may hold later ones.
+        let missed = damaged.iter().find(|file| file.modified > position.latest.max(position.started));
+        if let Some(Damaged { path, why, .. }) = missed {
+            tracing::warn!("passed over {}: {why}", path.display());
+        }
+        Ok(missed.is_some() || (own.is_none() && !finished))
     }
 
     fn begin(&mut self, part: &Part, floor: Option<Time>) -> io::Result<()> {
@@ -203,12 +210,15 @@ impl Open {
                 return Ok(None);
             }
             file.rewind()?;
-            let mut input = input::decompress(Box::new(file.try_clone()?))?;
-            io::copy(&mut input.by_ref().take(start), &mut io::sink())?;
-            input
+            input::decompress(Box::new(file.try_clone()?))?
         };
-        let mut tail = Vec::new();
-        input.by_ref().take(offset - start).read_to_end(&mut tail)?;
+        let (before, mut tail) = (if is_plain { 0 } else { start }, Vec::new());
+        let reached = io::copy(&mut input.by_ref().take(before), &mut io::sink())
+            .and_then(|_| input.by_ref().take(offset - start).read_to_end(&mut tail));
+        // An archive that is damaged before the offset has no tail there, and counts as having lost its end.
+        if is_plain {
+            reached?;
+        }
         Ok(Some(Self { input, plain: is_plain.then_some(file), pending: Vec::new(), dropped: 0, tail }))
     }
 

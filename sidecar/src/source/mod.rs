@@ -18,7 +18,6 @@ use futures::future::BoxFuture;
 use nhiguard_audit::{Decoded, Tally};
 use nhiguard_engine::Time;
 use nhiguard_proto::{Delivery, Events, FULL_DELIVERY, NOTHING_PARSED};
-use nhiguard_runtime::health::Health;
 use tokio::sync::{mpsc, watch};
 
 #[cfg(feature = "cloudwatch")]
@@ -29,6 +28,7 @@ pub use self::kafka::Kafka;
 #[cfg(feature = "pubsub")]
 pub use self::pubsub::PubSub;
 pub use self::spool::Spool;
+use crate::feed::Link;
 
 const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(3);
 
@@ -63,8 +63,7 @@ pub struct Outlet {
     deliveries: mpsc::Sender<Delivery>,
     /// The latest position that the operator has stored.
     pub stored: watch::Receiver<Vec<u8>>,
-    health: Health,
-    part: String,
+    link: Link,
     fault: String,
     /// Unreadable records since the last good one.
     unreadable: Tally,
@@ -103,13 +102,15 @@ impl Reading {
 }
 
 impl Outlet {
-    pub(crate) fn new(
-        deliveries: mpsc::Sender<Delivery>,
-        stored: watch::Receiver<Vec<u8>>,
-        health: Health,
-        part: String,
-    ) -> Self {
-        Self { deliveries, stored, health, part, fault: String::new(), unreadable: Tally::default(), skipped: 0 }
+    pub(crate) fn new(deliveries: mpsc::Sender<Delivery>, stored: watch::Receiver<Vec<u8>>, link: Link) -> Self {
+        Self { deliveries, stored, link, fault: String::new(), unreadable: Tally::default(), skipped: 0 }
+    }
+
+    /// Feeds a part of this source, which has a position of its own, until its stream breaks.
+    #[cfg(feature = "kafka")]
+    fn feed_beside(&self, part: Arc<dyn Source>) -> BoxFuture<'static, Result<(), crate::operator::Error>> {
+        let link = self.link.clone();
+        Box::pin(async move { link.stream(&part, || ()).await })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -125,7 +126,7 @@ impl Outlet {
         self.skipped += tally.skipped;
         if let Some(problem) = tally.problems.first().filter(|_| self.skipped.leading_zeros() < before.leading_zeros())
         {
-            tracing::warn!("{}: skipped a record ({} so far): {}", self.part, self.skipped, problem.why);
+            tracing::warn!("{}: skipped a record ({} so far): {}", self.link.part, self.skipped, problem.why);
         }
         if tally.records > 0 {
             self.unreadable = Tally::default();
@@ -156,8 +157,8 @@ impl Outlet {
 
     fn set_fault(&mut self, why: String) {
         match why.is_empty() {
-            true => self.health.fine(&self.part),
-            false => self.health.failing(&self.part, why.clone()),
+            true => self.link.health.fine(&self.link.part),
+            false => self.link.health.failing(&self.link.part, why.clone()),
         }
         self.fault = why;
     }

@@ -12,8 +12,8 @@ use nhiguard_runtime::chain;
 
 use super::{Outlet, Source, queue};
 
-/// Messages wait here until the operator's next save, so this is also the most that one save can take.
-const OUTSTANDING: (i64, i64) = (10_000, 32 << 20);
+/// Only a message's receipt waits here for the operator's next checkpoint, so its bytes are no limit.
+const OUTSTANDING: (i64, i64) = (queue::MAX_UNSTORED as i64, 1 << 30);
 
 pub struct PubSub {
     /// `projects/PROJECT/subscriptions/NAME`.
@@ -28,8 +28,14 @@ impl PubSub {
 }
 
 impl queue::Message for (Message, Handler) {
+    type Receipt = Handler;
+
     fn bytes(&self) -> &[u8] {
         &self.0.data
+    }
+
+    fn into_receipt(self) -> Handler {
+        self.1
     }
 }
 
@@ -38,7 +44,7 @@ impl Source for PubSub {
         self.name.clone()
     }
 
-    fn read(self: Arc<Self>, _: Vec<u8>, mut outlet: Outlet) -> BoxFuture<'static, ()> {
+    fn read(self: Arc<Self>, position: Vec<u8>, mut outlet: Outlet) -> BoxFuture<'static, ()> {
         async move {
             let mut client = Subscriber::builder();
             if let Ok(emulator) = std::env::var("PUBSUB_EMULATOR_HOST") {
@@ -56,9 +62,8 @@ impl Source for PubSub {
                 subscribe.set_max_outstanding_bytes(OUTSTANDING.1).build(),
                 async |mut stream| Some((stream.next().await?.map_err(|error| chain(&error)), stream)),
             );
-            let acknowledge =
-                |messages: Vec<(Message, Handler)>| messages.into_iter().for_each(|(_, handler)| handler.ack());
-            _ = queue::relay(messages, &mut outlet, acknowledge).await;
+            let acknowledge = |handlers: Vec<Handler>| handlers.into_iter().for_each(Handler::ack);
+            _ = queue::relay(messages, &position, &mut outlet, acknowledge).await;
             tokio::time::sleep(super::RETRY_AFTER).await;
         }
         .boxed()

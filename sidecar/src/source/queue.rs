@@ -1,4 +1,4 @@
-//! Reading from a broker that keeps our place. It is told of a message only once the operator has stored its events.
+//! Reading from a broker. It is told of a message only once the operator has stored its events.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,13 +8,24 @@ use nhiguard_proto::FLEETING;
 
 use super::{Closed, Outlet, Reading};
 
-/// A broker sends again what it was not told of. Few enough are let wait that the operator knows each copy.
-const MAX_UNSTORED: u64 = 20_000;
+/// The most events that wait to be stored, and so the most that one of the operator's checkpoints takes of a stream.
+/// A broker may send them all again, and the operator knows a copy among its last 50,000 events.
+pub(super) const MAX_UNSTORED: u64 = 40_000;
 /// How long a delivery waits for company.
 const LINGER: Duration = Duration::from_millis(20);
 
 pub(super) trait Message {
+    /// What the broker is told. Only this is kept while the events wait.
+    type Receipt;
+
     fn bytes(&self) -> &[u8];
+
+    /// Where reading stands after this message, if the operator is to keep that.
+    fn place(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn into_receipt(self) -> Self::Receipt;
 }
 
 /// Replicas share a broker's messages, so each is a source of its own, for as long as it runs.
@@ -22,36 +33,43 @@ pub(super) fn name(what: &str) -> String {
     format!("{what}{FLEETING}{:x}", nhiguard_runtime::now().0)
 }
 
-/// Delivers `messages` until they end, and passes each to `stored` when it is.
+/// A position is a count of events, and then a message's place.
+pub(super) fn split(position: &[u8]) -> (u64, &[u8]) {
+    position.split_first_chunk().map_or((0, &[]), |(count, place)| (u64::from_be_bytes(*count), place))
+}
+
+/// Delivers `messages` until they end, and passes their receipts to `stored` when they are.
 pub(super) async fn relay<M: Message>(
     messages: impl Stream<Item = Result<M, String>>,
+    resumed: &[u8],
     outlet: &mut Outlet,
-    mut stored: impl FnMut(Vec<M>),
+    mut stored: impl FnMut(Vec<M::Receipt>),
 ) -> Result<(), Closed> {
     let mut messages = std::pin::pin!(messages.fuse());
-    // A position counts on from the clock, so that none of an earlier run is taken for one of this.
-    let mut position = nhiguard_runtime::now().0 as u64 * 1000;
-    let (mut waiting, mut done) = (VecDeque::<(u64, Vec<M>)>::new(), position);
+    // It counts on from the clock, so that no position of an earlier run is taken for one of this.
+    let mut count = split(resumed).0.max(nhiguard_runtime::now().0 as u64 * 1000);
+    let (mut waiting, mut done) = (VecDeque::<(u64, Vec<M::Receipt>)>::new(), count);
     loop {
         let first = tokio::select! {
             changed = outlet.stored.changed() => {
                 changed.map_err(|_| Closed)?;
-                let bytes = outlet.stored.borrow_and_update()[..].try_into().unwrap_or_default();
-                done = done.max(u64::from_be_bytes(bytes).min(position));
-                while let Some((_, messages)) = waiting.pop_front_if(|(end, _)| *end <= done) {
-                    stored(messages);
+                done = done.max(split(&outlet.stored.borrow_and_update()).0.min(count));
+                while let Some((_, receipts)) = waiting.pop_front_if(|(end, _)| *end <= done) {
+                    stored(receipts);
                 }
                 continue;
             }
-            first = messages.next(), if position - done < MAX_UNSTORED => first,
+            first = messages.next(), if count - done < MAX_UNSTORED => first,
         };
         let Some(mut next) = first else { return Ok(()) };
-        let (mut reading, mut taken, deadline) = (Reading::default(), Vec::new(), tokio::time::Instant::now() + LINGER);
+        let (mut reading, mut taken, mut place) = (Reading::default(), Vec::new(), Vec::new());
+        let deadline = tokio::time::Instant::now() + LINGER;
         loop {
             match next {
                 Ok(message) => {
                     reading.add_bytes(message.bytes());
-                    taken.push(message);
+                    place = message.place();
+                    taken.push(message.into_receipt());
                 }
                 Err(why) => outlet.fault(why).await?,
             }
@@ -62,9 +80,9 @@ pub(super) async fn relay<M: Message>(
             }
         }
         if !taken.is_empty() {
-            position += reading.events.numbers.len().max(taken.len()) as u64;
-            outlet.deliver(reading, position.to_be_bytes().into()).await?;
-            waiting.push_back((position, taken));
+            count += reading.events.numbers.len().max(taken.len()) as u64;
+            outlet.deliver(reading, [&count.to_be_bytes(), &place[..]].concat()).await?;
+            waiting.push_back((count, taken));
         }
     }
 }

@@ -21,17 +21,31 @@ pub(super) struct Part {
     pub started: Time,
 }
 
+/// A rotated file that will never be read.
+pub(super) struct Damaged {
+    pub path: PathBuf,
+    pub modified: Time,
+    pub why: io::Error,
+}
+
 /// `live` and its rotated forms, oldest first. A file with no whole line yet is left out.
-pub(super) fn list(live: &Path) -> io::Result<Vec<Part>> {
+pub(super) fn list(live: &Path) -> io::Result<(Vec<Part>, Vec<Damaged>)> {
     let folder = live.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut parts = Vec::new();
+    let (mut parts, mut damaged) = (Vec::new(), Vec::new());
     for entry in folder.read_dir()? {
         let path = entry?.path();
-        if is_part_of(live, &path) {
+        let is_live = path.file_name() == live.file_name();
+        if is_live || (is_rotated(live, &path) && path.is_file()) {
             match identify(&path) {
                 Ok(part) => parts.extend(part),
                 // It was rotated away, or is still being compressed.
                 Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof) => {}
+                // Other errors of the system, such as too many open files, may pass.
+                Err(why)
+                    if !is_live && (why.raw_os_error().is_none() || why.kind() == io::ErrorKind::PermissionDenied) =>
+                {
+                    damaged.push(Damaged { modified: modified(&path).unwrap_or_default().into(), path, why });
+                }
                 Err(error) => return Err(io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
             }
         }
@@ -43,22 +57,25 @@ pub(super) fn list(live: &Path) -> io::Result<Vec<Part>> {
     parts.sort_by_key(|part| (part.head, !is_live(part), is_compressed(part)));
     parts.dedup_by_key(|part| part.head);
     parts.sort_by_key(|part| (is_live(part), part.started));
-    Ok(parts)
+    Ok((parts, damaged))
 }
 
-/// `audit.log` itself, the API server's `audit-2027-01-02T07-18-39.861.log`, or logrotate's `audit.log.1`.
-fn is_part_of(live: &Path, path: &Path) -> bool {
+/// The API server's `audit-2027-01-02T07-18-39.861.log`, or logrotate's `audit.log.1`.
+fn is_rotated(live: &Path, path: &Path) -> bool {
     let text = |name: Option<&std::ffi::OsStr>| name.unwrap_or_default().to_string_lossy().into_owned();
     let name = text(path.file_name());
     let numbered = |prefix: String| {
         name.strip_prefix(&prefix).is_some_and(|rest| matches!(rest.as_bytes(), [b'-' | b'.', b'0'..=b'9', ..]))
     };
-    path.file_name() == live.file_name() || numbered(text(live.file_name())) || numbered(text(live.file_stem()))
+    numbered(text(live.file_name())) || numbered(text(live.file_stem()))
+}
+
+fn modified(path: &Path) -> io::Result<jiff::Timestamp> {
+    Ok(path.metadata()?.modified()?.try_into().unwrap_or_default())
 }
 
 fn identify(path: &Path) -> io::Result<Option<Part>> {
-    let file = File::open(path)?;
-    let modified = jiff::Timestamp::try_from(file.metadata()?.modified()?).unwrap_or_default();
+    let (file, modified) = (File::open(path)?, modified(path)?);
     let line = first_line(input::decompress(Box::new(file))?)?;
     Ok(line.map(|line| {
         let text = String::from_utf8_lossy(&line);

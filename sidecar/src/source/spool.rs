@@ -43,6 +43,7 @@ struct Writer {
 
 impl Spool {
     pub fn open(folder: &Path, node: &str, limit: u64) -> io::Result<Self> {
+        SHED.add(0, &[]);
         fs::create_dir_all(folder)?;
         let in_all = folder.read_dir()?.map(|entry| Ok(entry?.metadata()?.len())).sum::<io::Result<u64>>()?;
         let writer = Mutex::new(Writer { file: None, in_segment: 0, in_all });
@@ -113,7 +114,7 @@ impl Spool {
     fn release(&self, started: Time) -> io::Result<()> {
         let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let mut in_all = 0;
-        for part in rotation::list(&self.live)? {
+        for part in rotation::list(&self.live)?.0 {
             if part.started < started && part.path != self.live {
                 fs::remove_file(&part.path)?
             } else {

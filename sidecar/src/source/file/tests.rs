@@ -145,3 +145,39 @@ fn a_file_that_lost_its_end_in_a_crash_is_not_counted_twice() {
     fs::write(&log.follower.live, lines(0..4) + &lines(6..9)).unwrap();
     log.expect(6..9);
 }
+
+#[test]
+fn what_else_lies_in_the_folder_holds_nothing_up() {
+    let mut log = Log::new();
+    let damaged = |path: PathBuf, seconds: u64| {
+        fs::write(&path, b"\x1f\x8b is all that is left of this archive").unwrap();
+        File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+    };
+    log.write(0..3);
+    log.expect(0..3);
+    fs::create_dir(log.path("audit-2026")).unwrap();
+    damaged(log.path("audit.log.9.gz"), 1_700_000_000);
+    log.rotate("audit.log.3");
+    log.write(3..5);
+    log.expect(3..5);
+    assert_eq!(log.gaps, 0);
+
+    damaged(log.path("audit.log.1.gz"), 1_798_848_007);
+    log.rotate("audit.log.2");
+    log.write(8..9);
+    log.expect(8..9);
+    assert_eq!(log.gaps, 1);
+}
+
+#[test]
+fn an_archive_that_is_cut_before_our_place_is_left_behind() {
+    let mut log = Log::new();
+    log.write(0..5000);
+    log.expect(0..5000);
+    log.restart();
+    let archive = zstd::encode_all(lines(0..5000).as_bytes(), 1).unwrap();
+    fs::write(log.path("audit.log.1.zst"), &archive[..archive.len() * 2 / 3]).unwrap();
+    fs::write(&log.follower.live, lines(5000..5002)).unwrap();
+    log.expect(5000..5002);
+    assert!(log.gaps > 0);
+}

@@ -72,6 +72,21 @@ async fn nothing_is_lost_or_counted_twice_and_findings_reach_a_topic() -> Result
     until("the last commit", async || Ok((committed()? == 4000).then_some(()))).await?;
     counted(&guard, 4000).await?;
 
+    // All of it comes again, after more events than the operator has fingerprints of.
+    second.reconfigure(&["--kafka"], &[])?;
+    let before = guard.metric("nhiguard_events_total").await?;
+    let others: String = calls(0..110_000).map(|call| call.replace("shop:cart", "shop:other") + "\n").collect();
+    std::fs::write(guard.path("empty.log"), others)?;
+    until(
+        "the others",
+        async || Ok((guard.metric("nhiguard_events_total").await? >= before + 110_000.0).then_some(())),
+    )
+    .await?;
+    std::fs::write(&properties, format!("bootstrap.servers={}\ngroup.id=another", brokers.bootstrap_servers()))?;
+    second.reconfigure(&[], &arguments)?;
+    send(&mut calls(4000..4100), 0..4)?;
+    counted(&guard, 4100).await?;
+
     send(&mut include_str!("../../../../examples/audit.log").lines().map(str::to_owned), 0..1)?;
     let mut findings = TopicPartitionList::new();
     findings.add_partition_offset("findings", 0, rdkafka::Offset::Beginning)?;
