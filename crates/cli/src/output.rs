@@ -23,7 +23,7 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(print(&serde_json::to_string_pretty(value)?)?)
+    Ok(print(&nhiguard_runtime::json::escaped(serde_json::to_string_pretty(value)?))?)
 }
 
 /// Prints `value` as JSON, or else the text for people.

@@ -3,6 +3,7 @@
 pub mod auth;
 pub mod backoff;
 pub mod health;
+pub mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod listener;

@@ -13,9 +13,12 @@ use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, fmt};
+
+const LOG_LINES: usize = 4096;
 
 static REGISTRY: LazyLock<prometheus::Registry> = LazyLock::new(prometheus::Registry::new);
 
@@ -24,7 +27,11 @@ static REGISTRY: LazyLock<prometheus::Registry> = LazyLock::new(prometheus::Regi
 pub struct Error(String);
 
 /// Sends what is pending when it is dropped.
-pub struct Telemetry(SdkMeterProvider, Option<SdkTracerProvider>);
+pub struct Telemetry {
+    meters: SdkMeterProvider,
+    tracers: Option<SdkTracerProvider>,
+    _log: WorkerGuard,
+}
 
 impl Telemetry {
     pub fn start(service: &'static str) -> Result<Self, Error> {
@@ -46,26 +53,26 @@ impl Telemetry {
         }
         let meters = meters.build();
         opentelemetry::global::set_meter_provider(meters.clone());
+        // If nothing reads the log, its lines are dropped and the work goes on.
+        let (log, _log) = NonBlockingBuilder::default().buffered_lines_limit(LOG_LINES).finish(std::io::stderr());
         tracing_subscriber::registry()
             .with(
                 EnvFilter::try_from_default_env()
                     .unwrap_or_else(|_| EnvFilter::new("warn,nhiguard=info,kube_client=off,kube_runtime=off")),
             )
-            .with(
-                fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr),
-            )
+            .with(fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal()).with_writer(log))
             .with(
                 tracers.as_ref().map(|tracers| tracing_opentelemetry::layer().with_tracer(tracers.tracer("nhiguard"))),
             )
             .try_init()?;
-        Ok(Self(meters, tracers))
+        Ok(Self { meters, tracers, _log })
     }
 }
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        _ = self.0.shutdown();
-        _ = self.1.as_ref().map(SdkTracerProvider::shutdown);
+        _ = self.meters.shutdown();
+        _ = self.tracers.as_ref().map(SdkTracerProvider::shutdown);
     }
 }
 

@@ -18,6 +18,11 @@ pub(super) struct Notice<'a> {
     pub finding: &'a Finding,
 }
 
+/// For a receiver that shows the text to people.
+fn shown(texts: &[String], between: &str) -> String {
+    texts.iter().map(|one| text::printable(one, 2000)).collect::<Vec<_>>().join(between)
+}
+
 impl Notice<'_> {
     fn accounts(&self) -> String {
         text::printable(
@@ -34,9 +39,9 @@ impl Notice<'_> {
 
     /// With `<` escaped and markup off, text from a log can neither mention anyone nor link anywhere.
     pub fn slack(&self) -> Value {
-        let Finding { reasons, owners, id, .. } = self.finding;
-        let owners = if owners.is_empty() { String::new() } else { format!("Owners: {}. ", owners.join(", ")) };
-        let text = format!("{}\n• {}\n{owners}Finding {id}", self.summary(), reasons.join("\n• "));
+        let (owners, id) = (shown(&self.finding.owners, ", "), &self.finding.id);
+        let owners = if owners.is_empty() { String::new() } else { format!("Owners: {owners}. ") };
+        let text = format!("{}\n• {}\n{owners}Finding {id}", self.summary(), shown(&self.finding.reasons, "\n• "));
         json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false, "unfurl_links": false})
     }
 
@@ -52,7 +57,7 @@ impl Notice<'_> {
                 "kind": finding.kind,
                 "namespace": finding.identities.first().and_then(|user| names::service_account(user)).map_or("", |(namespace, _)| namespace),
             },
-            "annotations": {"summary": self.summary(), "description": finding.reasons.join("\n"), "accounts": self.accounts(), "owners": finding.owners.join(", ")},
+            "annotations": {"summary": self.summary(), "description": shown(&finding.reasons, "\n"), "accounts": self.accounts(), "owners": shown(&finding.owners, ", ")},
             "startsAt": finding.time.min(now),
             "endsAt": if self.state == Stage::Resolved { now } else { lapses },
         })
@@ -70,7 +75,7 @@ impl Notice<'_> {
                 _ => SeverityNumber::Warn,
             } as i32,
             event_name: "nhiguard.finding".to_owned(),
-            body: value(json!(self).to_string()),
+            body: value(nhiguard_runtime::json::escaped(json!(self).to_string())),
             attributes: [
                 ("nhiguard.finding.id", self.finding.id.clone()),
                 ("nhiguard.finding.summary", self.summary()),

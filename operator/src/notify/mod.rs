@@ -11,12 +11,13 @@ use nhiguard_engine::config::{Receiver, ReceiverKind};
 use nhiguard_engine::time::{MINUTE, SECOND};
 use nhiguard_runtime::backoff::Backoff;
 use nhiguard_runtime::health::Health;
-use nhiguard_runtime::telemetry::KeyValue;
-use nhiguard_runtime::{counter, now};
+use nhiguard_runtime::telemetry::{self, KeyValue};
+use nhiguard_runtime::{counter, json, now};
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
 use ring::hmac;
 use serde_json::{Value, json};
 use tonic::transport::{ClientTlsConfig, Endpoint};
+use tonic::{Code, Status};
 
 use self::format::Notice;
 pub(crate) use self::outbox::Outbox;
@@ -36,12 +37,19 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 /// The receiver understood the notice and will never take it.
 #[derive(Debug, thiserror::Error)]
-#[error("the receiver refused the notice with HTTP {0}")]
-struct Refused(u16);
+#[error("the receiver refused the notice with {0}")]
+struct Refused(String);
+
+/// A collector that is set up for metrics or traces alone. That is its owner's choice, and no fault.
+#[derive(Debug, thiserror::Error)]
+#[error("the collector takes no logs, so it gets no findings")]
+struct NoLogs;
 
 pub(crate) async fn run(shared: &Shared, health: &Health) {
     let receivers = || [None].into_iter().chain(shared.config.notifications.iter().map(Some));
     shared.lock().outbox.set_receivers(receivers().map(|receiver| name(receiver).to_owned()));
+    telemetry::start_at_zero(&NOTIFICATIONS, &[("result", ["delivered", "failed"].map(str::to_owned).into())]);
+    outbox::start_counters();
     let resolve = async {
         loop {
             tokio::time::sleep(RESOLVE_EVERY).await;
@@ -63,7 +71,7 @@ async fn serve(receiver: Option<&Receiver>, shared: &Shared, health: &Health) {
     let (name, cluster) = (name(receiver), &shared.config.cluster_name);
     let (part, mut news) = (format!("notifying {name}"), shared.to_send.subscribe());
     let mut backoff = Backoff::new(Duration::from_millis(500), MAX_BACKOFF);
-    let mut repeat = tokio::time::interval(REPEAT_EVERY);
+    let (mut repeat, mut warned) = (tokio::time::interval(REPEAT_EVERY), false);
     loop {
         let next = shared.lock().outbox.peek(name);
         let Some((number, state, finding)) = next else {
@@ -73,14 +81,29 @@ async fn serve(receiver: Option<&Receiver>, shared: &Shared, health: &Health) {
             }
             continue;
         };
-        let sent = tokio::time::timeout(TIMEOUT, send(receiver, &Notice { cluster, state, finding: &finding })).await;
-        let sent = sent.unwrap_or_else(|_| Err("it did not answer".into()));
+        let notice = Notice { cluster, state, finding: &finding };
+        let mut sending = std::pin::pin!(send(receiver, &notice));
+        let sent = match tokio::time::timeout(TIMEOUT, &mut sending).await {
+            Ok(sent) => sent,
+            Err(_) if receiver.is_some() => Err("it did not answer".into()),
+            // A write cannot be taken back, so another would only queue behind it.
+            Err(_) => {
+                health.failing(&part, "nothing reads it".to_owned());
+                sending.await
+            }
+        };
         NOTIFICATIONS.add(1, &[KeyValue::new("result", if sent.is_ok() { "delivered" } else { "failed" })]);
         match &sent {
             Ok(()) => health.fine(&part),
+            Err(error) if error.is::<NoLogs>() => {
+                if !std::mem::replace(&mut warned, true) {
+                    tracing::warn!("{part}: {error}");
+                }
+                health.fine(&part);
+            }
             Err(error) => health.failing(&part, nhiguard_runtime::chain(&**error)),
         }
-        if sent.is_err_and(|error| !error.is::<Refused>()) {
+        if sent.is_err_and(|error| !error.is::<Refused>() && !error.is::<NoLogs>()) {
             backoff.wait().await;
         } else {
             backoff.reset();
@@ -104,7 +127,9 @@ async fn repeat_open(receiver: Option<&Receiver>, shared: &Shared) {
 
 async fn send(receiver: Option<&Receiver>, notice: &Notice<'_>) -> Result<(), Failure> {
     let Some(receiver) = receiver else {
-        return Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(notice)?)?);
+        let line = json::escaped(serde_json::to_string(notice)?);
+        let write = async move { writeln!(std::io::stdout(), "{line}") };
+        return Ok(nhiguard_runtime::on_own_thread("stdout", write).await??);
     };
     match receiver.kind {
         _ if notice.finding.decision < receiver.from => Ok(()),
@@ -114,7 +139,8 @@ async fn send(receiver: Option<&Receiver>, notice: &Notice<'_>) -> Result<(), Fa
         #[cfg(feature = "kafka")]
         ReceiverKind::Kafka => {
             let (file, topic) = receiver.properties_file.as_ref().zip(receiver.topic.as_ref()).ok_or("no topic")?;
-            nhiguard_runtime::kafka::send(file, topic, &notice.finding.id, &json!(notice).to_string()).await
+            nhiguard_runtime::kafka::send(file, topic, &notice.finding.id, &json::escaped(json!(notice).to_string()))
+                .await
         }
         #[cfg(not(feature = "kafka"))]
         ReceiverKind::Kafka => Err("this build lacks the feature kafka".into()),
@@ -123,9 +149,23 @@ async fn send(receiver: Option<&Receiver>, notice: &Notice<'_>) -> Result<(), Fa
                 .tls_config(ClientTlsConfig::new().with_native_roots())?
                 .connect()
                 .await?;
-            LogsServiceClient::new(channel).export(notice.otlp()).await?;
-            Ok(())
+            LogsServiceClient::new(channel).export(notice.otlp()).await.map(drop).map_err(otlp_failure)
         }
+    }
+}
+
+/// OTLP's specification says which answers are worth another attempt.
+fn otlp_failure(status: Status) -> Failure {
+    use Code::{Aborted, Cancelled, DataLoss, DeadlineExceeded, OutOfRange, ResourceExhausted, Unavailable};
+    match status.code() {
+        Cancelled | DeadlineExceeded | Aborted | OutOfRange | Unavailable | DataLoss => status.into(),
+        ResourceExhausted if String::from_utf8_lossy(status.details()).contains("google.rpc.RetryInfo") => {
+            status.into()
+        }
+        // The connection broke, and the collector has said nothing.
+        _ if status.source().is_some() => status.into(),
+        Code::Unimplemented => NoLogs.into(),
+        code => Refused(format!("{code:?}: {}", nhiguard_engine::text::printable(status.message(), 200))).into(),
     }
 }
 
@@ -142,7 +182,7 @@ fn url(receiver: &Receiver) -> Result<String, Failure> {
 }
 
 async fn post(receiver: &Receiver, body: &Value) -> Result<(), Failure> {
-    let (body, timestamp) = (body.to_string(), now().0 / SECOND);
+    let (body, timestamp) = (json::escaped(body.to_string()), now().0 / SECOND);
     let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
     let mut request = client.post(url(receiver)?).header("content-type", "application/json");
     if let Some(key) = receiver.signing_key_file.as_deref().map(read).transpose()? {
@@ -154,7 +194,7 @@ async fn post(receiver: &Receiver, body: &Value) -> Result<(), Failure> {
     // The URL may be a secret, and errors reach logs and the report.
     match request.body(body).send().await.map_err(reqwest::Error::without_url)?.status().as_u16() {
         200..300 => Ok(()),
-        code @ (400 | 413 | 422) => Err(Refused(code).into()),
+        code @ (400 | 413 | 422) => Err(Refused(format!("HTTP {code}")).into()),
         code => Err(format!("it answered HTTP {code}").into()),
     }
 }

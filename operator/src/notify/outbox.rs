@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use nhiguard_engine::{Engine, Finding, Time};
+use nhiguard_engine::{Decision, Engine, Finding, Kind, Time};
 use nhiguard_runtime::counter;
-use nhiguard_runtime::telemetry::KeyValue;
+use nhiguard_runtime::telemetry::{self, KeyValue};
 use serde::{Deserialize, Serialize};
 
 /// Beyond this many, the oldest are dropped and counted. The findings themselves stay in the store.
@@ -13,6 +13,12 @@ const MAX_OPEN: usize = 5000;
 
 counter!(FINDINGS, "nhiguard_findings", "Findings made");
 counter!(DROPPED, "nhiguard_notifications_dropped", "Notices dropped because a receiver was away for too long");
+
+pub(super) fn start_counters() {
+    let decisions = [Decision::Alert, Decision::Block].map(|decision| decision.to_string()).into();
+    telemetry::start_at_zero(&FINDINGS, &[("decision", decisions), ("kind", telemetry::variants::<Kind>())]);
+    DROPPED.add(0, &[]);
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -9,6 +9,7 @@ use nhiguard_tests::{Cluster, Guard, helm, until};
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::{LogsService, LogsServiceServer};
 use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse};
 use serde_json::Value;
+use tokio::net::unix::pipe;
 
 use crate::steal;
 
@@ -90,15 +91,17 @@ notifications:
         key.path().display()
     );
     let mut guard = Guard::start(&config).await?;
-    let mut replicas = guard.deploy("cart", 1, "{owners: ['<!channel>']}").await?;
+    let mut replicas = guard.deploy("cart", 1, "{owners: [\"<!channel>\", \"\\u202eops\"]}").await?;
     steal(&replicas.remove(0)).await?;
     let (suspect, _) = guard.outcome("cart", nhiguard_crds::Done::Annotated).await?;
     let scraped = metrics(guard.metrics_ports[0]).await? + &metrics(guard.metrics_ports[1]).await?;
     for series in [
         "nhiguard_profiles{decision=\"BLOCK\"",
-        "nhiguard_findings_total{",
+        "nhiguard_findings_total{decision=\"BLOCK\",kind=\"rogue\"",
+        "nhiguard_notifications_dropped_total",
+        "nhiguard_reviews_total{result=\"refused\"",
         "nhiguard_events_total",
-        "nhiguard_responses_total{",
+        "nhiguard_responses_total{result=\"Evicted\"",
         "nhiguard_certificate_expiry_seconds",
         "nhiguard_paused",
     ] {
@@ -121,7 +124,8 @@ notifications:
         headers["nhiguard-signature"],
         tag.as_ref().iter().fold("sha256=".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
     );
-    assert!(receivers.wait_for("/chat", "BLOCK shop/cart in prod").await?.1.contains("&lt;!channel&gt;"));
+    let chat = receivers.wait_for("/chat", "BLOCK shop/cart in prod").await?.1;
+    assert!(chat.contains(r"&lt;!channel&gt;, \\u{202e}ops") && body.contains(r"\u202eops"), "{chat}{body}");
     receivers.wait_for("/api/v2/alerts", "critical").await?;
     receivers.wait_for("otlp", &suspect.finding).await?;
 
@@ -145,6 +149,46 @@ async fn a_receiver_that_never_answers_holds_up_nothing_else() -> Result<()> {
     until("the fault", async || Ok(guard.probe("healthz").await?.contains("slow: it did not answer").then_some(())))
         .await?;
     assert!(guard.metric("nhiguard_notifications_pending").await? >= 2.0);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn output_that_nothing_reads_holds_up_nothing_else() -> Result<()> {
+    let mut guard = Guard::start("").await?;
+    guard.operator.kill();
+    let mut pipes = Vec::new();
+    for name in ["operator.out", "operator.log"] {
+        std::fs::remove_file(guard.path(name))?;
+        let mut make = std::process::Command::new("mkfifo");
+        make.arg(guard.path(name));
+        nhiguard_tests::run(make, "").await?;
+        let pipe = pipe::OpenOptions::new().read_write(true).open_sender(guard.path(name))?;
+        pipe.writable().await?;
+        while pipe.try_write(&[b'\n'; 4096]).is_ok() {}
+        pipes.push(pipe);
+    }
+    guard.operator.restart()?;
+    ["operator.out", "operator.log"].into_iter().try_for_each(|name| std::fs::remove_file(guard.path(name)))?;
+    for account in ["first", "second"] {
+        steal(&guard.deploy(account, 1, "").await?[0]).await?;
+        guard.outcome(account, nhiguard_crds::Done::Annotated).await?;
+    }
+    until("the fault", async || Ok(guard.probe("healthz").await?.contains("output: nothing reads it").then_some(())))
+        .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_collector_that_takes_no_logs_is_not_asked_again_and_is_no_fault() -> Result<()> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let config = format!("notifications: [{{name: otlp, kind: Otlp, url: 'http://{}'}}]", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, tonic::service::Routes::default().into_axum_router()).into_future());
+    let guard = Guard::start(&config).await?;
+    steal(&guard.deploy("cart", 1, "").await?[0]).await?;
+    until("the warning", async || Ok(guard.operator.log().contains("takes no logs").then_some(()))).await?;
+    guard.outcome("cart", nhiguard_crds::Done::Annotated).await?;
+    until("an empty queue", async || Ok((guard.metric("nhiguard_notifications_pending").await? == 0.0).then_some(())))
+        .await?;
+    assert_eq!(guard.probe("healthz").await?, "ok\n");
     Ok(())
 }
 
