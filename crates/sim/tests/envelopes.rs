@@ -48,14 +48,16 @@ fn the_example_gives_the_same_events_in_every_envelope() {
 }
 
 #[test]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 fn the_recording_gives_the_same_events_in_every_envelope() {
-    let Some(folder) = nhiguard_sim::sample("corpus/dev") else { return };
+    let folder = nhiguard_sim::sample("corpus/dev").expect("the sample data");
     is_the_same_in_every_envelope(&Recording::read(&folder).unwrap().text);
 }
 
 #[test]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 fn the_recording_as_gke_entries_blocks_no_innocent() {
-    let Some(folder) = nhiguard_sim::sample("corpus/dev") else { return };
+    let folder = nhiguard_sim::sample("corpus/dev").expect("the sample data");
     let recording = Recording::read(&folder).unwrap();
     let events = decode(&recording.text.lines().map(|line| format!("{}\n", gke_entry(line))).collect::<String>());
     for with_objects in [true, false] {
@@ -71,8 +73,9 @@ fn the_recording_as_gke_entries_blocks_no_innocent() {
 }
 
 #[test]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 fn public_samples_are_read_whole() {
-    let Some(folder) = nhiguard_sim::sample("public") else { return };
+    let folder = nhiguard_sim::sample("public").expect("the sample data");
     let samples = [
         (
             "openshift.jsonl.zst",

@@ -3,14 +3,15 @@
 use nhiguard_engine::{Class, Config, Decision, Kind};
 use nhiguard_sim::study::{Recording, Rewrite, stretched};
 
-fn recording() -> Option<Recording> {
-    let folder = nhiguard_sim::sample("corpus/dev")?;
-    Some(Recording::read(&folder).expect("a readable corpus"))
+fn recording() -> Recording {
+    let folder = nhiguard_sim::sample("corpus/dev").expect("the sample data");
+    Recording::read(&folder).expect("a readable corpus")
 }
 
 #[test]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 fn every_episode_is_found_and_no_innocent_is_blocked() {
-    let Some(recording) = recording() else { return };
+    let recording = recording();
     let run = recording.run(&recording.events, Config::default(), true, false);
     let grade = recording.labels.grade(&run.findings);
     let mut easy = recording.labels.episodes.iter().zip(&grade.episodes).filter(|(episode, _)| episode.grade == "easy");
@@ -50,9 +51,10 @@ fn every_episode_is_found_and_no_innocent_is_blocked() {
 }
 
 #[test]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 fn no_innocent_is_blocked_however_the_cluster_writes_its_log() {
     for rewrite in Rewrite::ALL {
-        let Some(mut recording) = recording() else { return };
+        let mut recording = recording();
         rewrite.apply(&mut recording);
         for with_objects in [true, false] {
             let grade = recording
@@ -64,8 +66,9 @@ fn no_innocent_is_blocked_however_the_cluster_writes_its_log() {
 }
 
 #[test]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 fn slow_episodes_are_found_at_one_call_in_fifteen_minutes() {
-    let Some(recording) = recording() else { return };
+    let recording = recording();
     for kind in ["slow_creep", "new_object_names"] {
         let (events, labels) = stretched(&recording, kind).unwrap();
         assert_eq!(

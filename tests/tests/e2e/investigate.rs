@@ -138,8 +138,9 @@ async fn rbac_answers_agree_with_the_api_server() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 async fn a_suggested_role_allows_the_past_and_refuses_the_episode() -> Result<()> {
-    let Some(corpus) = nhiguard_sim::sample("corpus/dev") else { return Ok(()) };
+    let corpus = nhiguard_sim::sample("corpus/dev").expect("the sample data");
     let labels = std::fs::read_to_string(corpus.join("labels.json"))?;
     let (labels, log): (Value, _) = (serde_json::from_str(&labels)?, corpus.join("audit.jsonl.zst"));
     let lines = nhiguard_audit::input::read_to_string(&log)?;

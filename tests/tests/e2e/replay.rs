@@ -40,8 +40,9 @@ async fn the_example() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 async fn the_labelled_corpus() -> Result<()> {
-    let Some(corpus) = nhiguard_sim::sample("corpus/dev") else { return Ok(()) };
+    let corpus = nhiguard_sim::sample("corpus/dev").expect("the sample data");
     assert!(replays_as_scan(&corpus.join("audit.jsonl.zst"), Some(&corpus.join("objects.json.zst"))).await? > 18);
     Ok(())
 }
