@@ -10,7 +10,7 @@ use nhiguard_sim::{Log, START};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const HOSTILE: &str = "</script><img src=x onerror=document.title='run'>\u{1b}]0;run\u{7}\u{1b}[2J";
+const HOSTILE: &str = "</script><img src=x onerror=document.title='run'>\u{1b}]0;run\u{7}\u{1b}[2J\u{9b}\u{202e}";
 
 /// A folder with `audit.log` and `objects.json`.
 struct Files(TempDir);
@@ -94,6 +94,43 @@ fn an_account_that_was_given_too_much_ranks_first() {
 }
 
 #[test]
+fn what_a_group_may_do_counts_as_if_each_account_were_named() {
+    let ranks = |as_group: bool| {
+        let mut log = fleet(&[]);
+        log.grant(&username("team1", "app7"), None, &["create"], &["secrets"]);
+        log.grant(&username("team2", "app8"), Some("team3"), &["get"], &["secrets"]);
+        let accounts = (0..60).map(|number| {
+            json!({"kind": "ServiceAccount", "namespace": format!("team{}", number % 6), "name": format!("app{number}")})
+        });
+        let subjects: Value =
+            if as_group { json!([{"kind": "Group", "name": "system:serviceaccounts"}]) } else { accounts.collect() };
+        let rules = json!([{"apiGroups": [""], "verbs": ["get", "list"], "resources": ["secrets", "pods"]}]);
+        let role = json!({"kind": "ClusterRole", "metadata": {"name": "look"}, "rules": rules});
+        let bindings = ["team3", "team4"].map(|team| {
+            json!({"kind": "RoleBinding", "metadata": {"namespace": team, "name": "look"}, "subjects": subjects,
+                   "roleRef": {"apiGroup": "", "kind": "ClusterRole", "name": "look"}})
+        });
+        let files = Files::of(&mut log);
+        fs::write(files.path("more.json"), format!("{role}{}{}", bindings[0], bindings[1])).unwrap();
+        let radius = files.json("blast-radius team1/app7 --objects more.json");
+        // Its own right to create Secrets, and everyone's to read them, make a token for any account of two teams.
+        assert_eq!(radius["identities"].as_array().unwrap().len(), 21);
+        let score = |rank: &Value| (rank["account"].to_string(), rank["score"].as_f64().unwrap());
+        files
+            .json("privileges --objects more.json")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(score)
+            .collect::<std::collections::BTreeMap<_, _>>()
+    };
+    let (grouped, named) = (ranks(true), ranks(false));
+    assert!(named.values().any(|score| score.abs() > 0.1), "{named:?}");
+    // Scores are rounded to hundredths.
+    assert!(named.iter().all(|(account, score)| (grouped[account] - score).abs() < 0.011), "{grouped:?}\n{named:?}");
+}
+
+#[test]
 fn a_look_alike_of_the_victims_is_next() {
     let files = Files::of(&mut fleet(&[1, 2, 3, 40]));
     let exposure = files.json("exposure --victim team1/app1 --victim team2/app2 --victim team3/app3");
@@ -139,11 +176,11 @@ fn escapes_in_a_log_do_not_reach_the_terminal() {
     let files = theft(HOSTILE, HOSTILE);
     let about =
         ["explain", "blast-radius", "blast-radius --dot", "rbac"].map(|command| format!("{command} team0/app0"));
-    let all = ["status", "findings", "inventory", "privileges", "exposure", "export"];
+    let all = ["status", "findings", "inventory", "privileges", "exposure", "export", "findings -o json"];
     let outputs: Vec<_> = about.iter().map(String::as_str).chain(all).map(|command| files.run(command)).collect();
     assert!(outputs[0].contains("BLOCK") && outputs[0].contains("<img") && outputs[1].contains("<img"), "{outputs:?}");
     for output in outputs {
-        assert!(!output.contains(|c: char| c.is_control() && c != '\n'), "{output:?}");
+        assert!(!output.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{output:?}");
     }
 }
 
@@ -177,8 +214,9 @@ fn the_page_draws_the_fleet_and_keeps_markup_as_text() {
 }
 
 #[test]
+#[cfg_attr(not(samples), ignore = "needs ../shared")]
 fn the_recorded_delegation_is_one_chain() {
-    let Some(corpus) = nhiguard_sim::sample("corpus/dev") else { return };
+    let corpus = nhiguard_sim::sample("corpus/dev").expect("the sample data");
     let labels = fs::read_to_string(corpus.join("labels.json")).unwrap();
     let labels: Value = serde_json::from_str(&labels).unwrap();
     let is_chain = |episode: &&Value| episode["kind"].as_str().unwrap().contains("delegation");

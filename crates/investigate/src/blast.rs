@@ -8,6 +8,8 @@ use nhiguard_engine::text::printable;
 use nhiguard_engine::{Decision, names};
 use serde::Serialize;
 
+use crate::activity::Activity;
+use crate::powers::Powers;
 use crate::{Cluster, Snapshot, takeover};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -76,6 +78,8 @@ impl Radius {
         };
         add(&mut hops, user, Contact::Touched, None, "", &|| None);
         let (mut followed, mut data, mut readable) = (HashSet::new(), Vec::new(), HashSet::new());
+        // What all users may do, and what all service accounts may, is followed from the first of each.
+        let mut common = [None, None];
         // What suspect calls did comes first, so that the chain shown is the one that happened.
         for only_touched in [true, false] {
             let mut index = 0;
@@ -94,29 +98,17 @@ impl Radius {
                     add(&mut hops, &acted.user, contact, Some(index), how, &|| None);
                 }
                 if only_touched {
-                    let got = activity
-                        .iter()
-                        .flat_map(|activity| activity.uses.values())
-                        .filter(|used| !used.suspect_names.is_empty());
-                    data.extend(
-                        got.filter(|used| !used.resource.starts_with('/') && used.resource != "serviceaccounts/token")
-                            .map(|used| Data {
-                                contact: Contact::Touched,
-                                by: index,
-                                verb: used.verb.to_string(),
-                                resource: used.resource.to_string(),
-                                namespace: used.namespace.to_string(),
-                                names: used
-                                    .suspect_names
-                                    .iter()
-                                    .filter(|name| !name.is_empty())
-                                    .map(ToString::to_string)
-                                    .collect(),
-                            }),
-                    );
+                    data.extend(activity.into_iter().flat_map(|activity| touched(activity, index)));
                 } else {
-                    let powers = takeover::powers(cluster, &account);
-                    for way in takeover::ways(&powers).into_iter().filter(|way| followed.insert(way.reach)) {
+                    let is_account = names::service_account(&account).is_some();
+                    let is_first = common[usize::from(is_account)].is_none();
+                    let common = &*common[usize::from(is_account)]
+                        .get_or_insert_with(|| Powers::common(&cluster.rbac, is_account));
+                    let (own, unseen) = (Powers::own(&cluster.rbac, &account, common), is_first.then_some(common));
+                    let shared = unseen.map(|common| takeover::ways(common, &Powers::default())).unwrap_or_default();
+                    for way in
+                        shared.into_iter().chain(takeover::ways(&own, common)).filter(|way| followed.insert(way.reach))
+                    {
                         for target in way.reach.accounts(cluster).take(limit) {
                             add(
                                 &mut hops,
@@ -128,9 +120,10 @@ impl Radius {
                             );
                         }
                     }
-                    let reads = powers
-                        .iter()
-                        .filter(|grant| ["get", "list", "watch"].iter().any(|verb| grant.covers(verb, "", "secrets")));
+                    let reads =
+                        unseen.into_iter().chain([&own]).flat_map(|powers| &powers.grants).filter(|grant| {
+                            ["get", "list", "watch"].iter().any(|verb| grant.covers(verb, "", "secrets"))
+                        });
                     for grant in reads {
                         if !readable.contains(&(None, &[][..]))
                             && !readable.contains(&(grant.namespace, &[][..]))
@@ -207,6 +200,21 @@ impl Radius {
         }
         dot + "}"
     }
+}
+
+/// What the suspect calls of the hop `by` got.
+fn touched(activity: &Activity, by: usize) -> impl Iterator<Item = Data> {
+    let got = activity.uses.values().filter(|used| !used.suspect_names.is_empty());
+    got.filter(|used| !used.resource.starts_with('/') && used.resource != "serviceaccounts/token").map(move |used| {
+        Data {
+            contact: Contact::Touched,
+            by,
+            verb: used.verb.to_string(),
+            resource: used.resource.to_string(),
+            namespace: used.namespace.to_string(),
+            names: used.suspect_names.iter().filter(|name| !name.is_empty()).map(ToString::to_string).collect(),
+        }
+    })
 }
 
 impl Data {

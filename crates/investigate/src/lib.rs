@@ -12,6 +12,7 @@ pub mod inventory;
 pub mod least;
 pub mod page;
 mod peers;
+mod powers;
 pub mod privileges;
 mod pseudonyms;
 pub mod rbac;

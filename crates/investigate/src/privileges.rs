@@ -6,11 +6,13 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use nhiguard_engine::text::{count, list};
 use nhiguard_engine::{Class, names, rounded};
 use serde::Serialize;
 
+use crate::powers::Powers;
+use crate::rbac::Grant;
 use crate::takeover::{self, Reach};
 use crate::{Cluster, Snapshot};
 
@@ -59,6 +61,8 @@ pub struct Rank {
 enum Node<'a> {
     Account(&'a str),
     Accounts(Reach<'a>),
+    /// What every account may do.
+    Common,
     /// One of [`CAPABILITIES`] in a namespace, or with none in each.
     Capability(usize, Option<&'a str>),
 }
@@ -70,6 +74,44 @@ struct Graph<'a> {
     edges: Vec<Vec<(usize, f64)>>,
     /// The weight of each node's own rights.
     weights: Vec<f64>,
+    /// Where a walk from [`Node::Common`] ends, with equal chances side by side.
+    common_ends: Vec<(usize, f64)>,
+}
+
+/// What some powers lead to, each with its weight and its grant. A right that is granted twice is one right.
+type Rights<'a> = IndexMap<Node<'a>, (f64, Grant<'a>)>;
+
+struct Scales<'a> {
+    cluster: &'a Cluster,
+    namespaces: BTreeSet<&'a str>,
+    /// How many accounts each reach has.
+    sizes: HashMap<Reach<'a>, usize>,
+}
+
+impl<'a> Scales<'a> {
+    /// The rights, and the heaviest of them.
+    fn weigh(&mut self, powers: &Powers<'a>, common: &Powers<'a>) -> (Rights<'a>, Option<(f64, Grant<'a>)>) {
+        let held = powers.grants.iter().flat_map(|grant| {
+            let breadth = grant.namespace.map_or(self.namespaces.len() as f64, |_| 1.0)
+                * if grant.names().is_empty() { 1.0 } else { 0.1 };
+            let covered =
+                (0..).zip(CAPABILITIES).filter(|(_, (verb, group, resource, _))| grant.covers(verb, group, resource));
+            covered.map(move |(which, capability)| {
+                (Node::Capability(which, grant.namespace), capability.3 * breadth, *grant)
+            })
+        });
+        let ways = takeover::ways(powers, common).into_iter().map(|way| {
+            let size = *self.sizes.entry(way.reach).or_insert_with(|| way.reach.accounts(self.cluster).count());
+            (Node::Accounts(way.reach), size as f64, way.grant)
+        });
+        let mut rights = Rights::new();
+        for (node, weight, grant) in held.chain(ways).filter(|&(_, weight, _)| weight > 0.0) {
+            let known = rights.entry(node).or_insert((weight, grant));
+            *known = if weight >= known.0 { (weight, grant) } else { *known };
+        }
+        let heaviest = rights.values().copied().max_by(|a, b| a.0.total_cmp(&b.0));
+        (rights, heaviest)
+    }
 }
 
 impl<'a> Graph<'a> {
@@ -85,55 +127,58 @@ impl<'a> Graph<'a> {
             Self { nodes: cluster.accounts.keys().map(|user| Node::Account(user)).collect(), ..Self::default() },
             Vec::new(),
         );
-        let mut sizes = HashMap::new();
+        let (mut scales, common) =
+            (Scales { cluster, namespaces, sizes: HashMap::new() }, Powers::common(&cluster.rbac, true));
+        let (shared, chief_shared) = scales.weigh(&common, &Powers::default());
+        let all_shared: f64 = shared.values().map(|(weight, _)| weight).sum();
         while let Some(&node) = graph.nodes.get_index(graph.edges.len()) {
-            let mut next: Vec<(Node<'a>, f64)> = match node {
+            let next: Vec<(Node<'a>, f64)> = match node {
                 Node::Capability(_, Some(_)) => Vec::new(),
                 Node::Capability(which, None) => {
-                    namespaces.iter().map(|&namespace| (Node::Capability(which, Some(namespace)), 1.0)).collect()
+                    scales.namespaces.iter().map(|&namespace| (Node::Capability(which, Some(namespace)), 1.0)).collect()
                 }
                 Node::Accounts(reach) => reach.accounts(cluster).map(|user| (Node::Account(user), 1.0)).collect(),
+                Node::Common => shared.iter().map(|(&node, &(weight, _))| (node, weight)).collect(),
                 Node::Account(user) => {
-                    let powers = takeover::powers(cluster, user);
-                    let held = powers.iter().flat_map(|grant| {
-                        let breadth = grant.namespace.map_or(namespaces.len() as f64, |_| 1.0)
-                            * if grant.names().is_empty() { 1.0 } else { 0.1 };
-                        let covered = CAPABILITIES
-                            .iter()
-                            .enumerate()
-                            .filter(|(_, (verb, group, resource, _))| grant.covers(verb, group, resource));
-                        covered.map(move |(which, capability)| {
-                            (Node::Capability(which, grant.namespace), capability.3 * breadth, *grant)
-                        })
-                    });
-                    let ways = takeover::ways(&powers).into_iter().map(|way| {
-                        (
-                            Node::Accounts(way.reach),
-                            *sizes.entry(way.reach).or_insert_with(|| way.reach.accounts(cluster).count()) as f64,
-                            way.grant,
-                        )
-                    });
-                    let all: Vec<_> = held.chain(ways).filter(|&(_, weight, _)| weight > 0.0).collect();
-                    chief.push(all.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(_, _, grant)| grant.source()));
-                    all.into_iter().map(|(node, weight, _)| (node, weight)).collect()
+                    let (own, chief_own) = scales.weigh(&Powers::own(&cluster.rbac, user, &common), &common);
+                    let heaviest = chief_shared.into_iter().chain(chief_own).max_by(|a, b| a.0.total_cmp(&b.0));
+                    chief.push(heaviest.map(|(_, grant)| grant.source()));
+                    let beyond = own.iter().map(|(node, own)| (*node, own.0 - shared.get(node).map_or(0.0, |it| it.0)));
+                    beyond.chain([(Node::Common, all_shared)]).filter(|&(_, weight)| weight > 0.0).collect()
                 }
             };
-            // A right that is granted twice is one right.
-            next.sort_by(|a, b| b.1.total_cmp(&a.1));
             let mut edges: Vec<_> =
                 next.into_iter().map(|(node, weight)| (graph.nodes.insert_full(node).0, weight)).collect();
             edges.sort_by_key(|&(to, _)| to);
-            edges.dedup_by_key(|&mut (to, _)| to);
             let total: f64 = edges.iter().map(|(_, weight)| weight).sum();
             graph.weights.push(total);
             graph.edges.push(edges.into_iter().map(|(to, weight)| (to, weight / total)).collect());
         }
+        if let Some(common) = graph.nodes.get_index_of(&Node::Common) {
+            let [mut waiting, mut landed] = [(); 2].map(|()| vec![0.0; graph.nodes.len()]);
+            let (ends, returned) = graph.push(common, &mut waiting, &mut landed);
+            // What comes back goes the same way again, and again.
+            graph.common_ends = ends.into_iter().map(|end| (end, landed[end] / (1.0 - returned))).collect();
+            graph.common_ends.sort_by(|a, b| a.1.total_cmp(&b.1));
+        }
         (graph, chief)
     }
 
-    /// The personalised PageRank of the capabilities, by pushing the walk's mass forward from `source`.
+    /// The personalised PageRank of the capabilities.
     fn walk(&self, source: usize, waiting: &mut [f64], landed: &mut [f64]) -> Vec<(usize, f64)> {
-        let (mut queue, mut ends) = (VecDeque::from([source]), Vec::new());
+        let (own, common) = self.push(source, waiting, landed);
+        let shared = self.common_ends.iter().filter(|_| common > 0.0);
+        let mut ends: Vec<_> =
+            shared.map(|&(end, chance)| (end, common * chance + std::mem::take(&mut landed[end]))).collect();
+        ends.extend(own.into_iter().map(|end| (end, std::mem::take(&mut landed[end]))).filter(|&(_, mass)| mass > 0.0));
+        let total: f64 = ends.iter().map(|(_, mass)| mass).sum();
+        ends.iter_mut().for_each(|(_, mass)| *mass /= total);
+        ends
+    }
+
+    /// Pushes a walk's mass forward from `source`. Returns where it has landed, and how much reached [`Node::Common`].
+    fn push(&self, source: usize, waiting: &mut [f64], landed: &mut [f64]) -> (Vec<usize>, f64) {
+        let (mut queue, mut ends, mut common) = (VecDeque::from([source]), Vec::new(), 0.0);
         waiting[source] = 1.0;
         while let Some(node) = queue.pop_front() {
             let mass = std::mem::take(&mut waiting[node])
@@ -141,6 +186,10 @@ impl<'a> Graph<'a> {
             for &(to, chance) in
                 self.edges[node].iter().take_while(|_| mass > 1e-4 || mass / self.edges[node].len() as f64 > 1e-7)
             {
+                if matches!(self.nodes[to], Node::Common) {
+                    common += mass * chance;
+                    continue;
+                }
                 let is_end = matches!(self.nodes[to], Node::Capability(_, Some(_)));
                 let store = if is_end { &mut landed[to] } else { &mut waiting[to] };
                 match (*store == 0.0, is_end) {
@@ -152,8 +201,7 @@ impl<'a> Graph<'a> {
                 *store += mass * chance;
             }
         }
-        let total: f64 = ends.iter().map(|&end| landed[end]).sum();
-        ends.into_iter().map(|end| (end, std::mem::take(&mut landed[end]) / total)).collect()
+        (ends, common)
     }
 }
 
@@ -163,7 +211,7 @@ fn scores(graph: &Graph<'_>, accounts: usize) -> Vec<f64> {
     let size = graph.nodes.len();
     let (mut waiting, mut landed) = (vec![0.0; size], vec![0.0; size]);
     // Accounts with the same rights have the same walk.
-    let mut classes = indexmap::IndexMap::<Vec<(usize, u64)>, Vec<usize>>::new();
+    let mut classes = IndexMap::<Vec<(usize, u64)>, Vec<usize>>::new();
     (0..accounts).for_each(|account| {
         classes
             .entry(graph.edges[account].iter().map(|&(to, chance)| (to, chance.to_bits())).collect())
@@ -171,8 +219,14 @@ fn scores(graph: &Graph<'_>, accounts: usize) -> Vec<f64> {
             .push(account)
     });
     let floor = SMOOTHING / size as f64;
-    // The logarithm of a smoothed chance, above that of the floor.
-    let lift = |chance: f64| (chance / floor).ln_1p() / std::f64::consts::LN_2;
+    // The logarithm of a smoothed chance, above that of the floor. Most chances equal the one before.
+    let last = std::cell::Cell::new((0.0, 0.0));
+    let lift = |chance: f64| {
+        if last.get().0 != chance {
+            last.set((chance, (chance / floor).ln_1p() / std::f64::consts::LN_2));
+        }
+        last.get().1
+    };
     let (mut mean_chance, mut mean_lift, mut mean_self) = (vec![0.0; size], vec![0.0; size], 0.0);
     // Walked twice, since keeping every walk could take gigabytes.
     for members in classes.values() {

@@ -115,10 +115,20 @@ impl Rbac {
 
     /// The rules of a user, with those of the groups that every user, or every service account, is in.
     pub fn grants(&self, user: &str) -> Vec<Grant<'_>> {
-        let own = names::service_account(user)
-            .map(|(namespace, _)| ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]);
-        let groups = own.into_iter().flatten().chain(["system:authenticated".to_owned()]).map(|group| (true, group));
-        self.grants_to(groups.chain([(false, user.to_owned())]))
+        [self.common_grants(names::service_account(user).is_some()), self.own_grants(user)].concat()
+    }
+
+    /// The rules of every user, and with `of_accounts` those of every service account too.
+    pub(crate) fn common_grants(&self, of_accounts: bool) -> Vec<Grant<'_>> {
+        let groups = of_accounts.then_some("system:serviceaccounts").into_iter().chain(["system:authenticated"]);
+        self.grants_to(groups.map(|group| (true, group.to_owned())))
+    }
+
+    /// The rest of a user's rules.
+    pub(crate) fn own_grants(&self, user: &str) -> Vec<Grant<'_>> {
+        let neighbours =
+            names::service_account(user).map(|(namespace, _)| format!("system:serviceaccounts:{namespace}"));
+        self.grants_to(neighbours.map(|group| (true, group)).into_iter().chain([(false, user.to_owned())]))
     }
 
     /// The rules of the bindings that name the user itself.

@@ -3,9 +3,9 @@
 use nhiguard_engine::names;
 
 use crate::cluster::{Cluster, Holdings};
+use crate::powers::{Half, Powers};
 use crate::rbac::Grant;
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 const WORKLOADS: [(&str, &str); 8] = [
     ("", "pods"),
     ("", "replicationcontrollers"),
@@ -15,6 +15,16 @@ const WORKLOADS: [(&str, &str); 8] = [
     ("apps", "daemonsets"),
     ("batch", "jobs"),
     ("batch", "cronjobs"),
+];
+
+/// Two rights that lead to every account where both apply.
+const PAIRS: [(&str, Half, Half); 5] = [
+    // A group can be impersonated only together with a user.
+    ("impersonate an administrator over", Half::ImpersonateAdministrators, Half::ImpersonateSomeone),
+    ("create a token Secret for", Half::ReadSecrets, Half::CreateSecrets),
+    ("bind itself any role over", Half::BindAnyRole, Half::CreateBindings),
+    ("escalate a role over", Half::EscalateRoles, Half::EditRoles),
+    ("escalate a role over", Half::EscalateClusterRoles, Half::EditClusterRoles),
 ];
 
 /// What a way leads to. Many accounts have the same ones, so each is followed once.
@@ -52,44 +62,10 @@ impl<'a> Reach<'a> {
     }
 }
 
-/// A user's grants, with those of the named roles that it may bind to itself.
-pub(crate) fn powers<'a>(cluster: &'a Cluster, user: &str) -> Vec<Grant<'a>> {
-    let mut grants = cluster.rbac.grants(user);
-    for bind in grants.clone().into_iter().filter(|bind| !bind.names().is_empty()) {
-        let binders: Vec<_> = grants.iter().filter_map(|other| binding_scope(bind, *other)).collect();
-        for (namespace, name) in
-            binders.into_iter().flat_map(|namespace| bind.names().iter().map(move |name| (namespace, name)))
-        {
-            let kinds = [("clusterroles", None), ("roles", namespace)]
-                .into_iter()
-                .filter(|(kind, _)| bind.covers("bind", RBAC, kind));
-            grants.extend(kinds.flat_map(|(_, place)| cluster.rbac.rules_of(place, name)).map(|rule| Grant {
-                namespace,
-                rule,
-                ..bind
-            }));
-        }
-    }
-    grants
-}
-
-/// Where both grants apply, if anywhere.
-fn overlap<'a>(a: Grant<'a>, b: Grant<'a>) -> Option<Option<&'a str>> {
-    (a.namespace.is_none() || b.namespace.is_none() || a.namespace == b.namespace)
-        .then_some(a.namespace.or(b.namespace))
-}
-
-/// Where `other` lets its holder make a binding that `bind` permits.
-fn binding_scope<'a>(bind: Grant<'a>, other: Grant<'a>) -> Option<Option<&'a str>> {
-    let makes = other.names().is_empty()
-        && (other.covers("create", RBAC, "rolebindings")
-            || (other.namespace.is_none() && other.covers("create", RBAC, "clusterrolebindings")));
-    overlap(bind, other).filter(|_| makes)
-}
-
-pub(crate) fn ways<'a>(grants: &[Grant<'a>]) -> Vec<Way<'a>> {
+/// The ways that `powers` open, alone or together with `common`. Those that `common` opens alone are left out.
+pub(crate) fn ways<'a>(powers: &Powers<'a>, common: &Powers<'a>) -> Vec<Way<'a>> {
     let mut ways = Vec::new();
-    for &grant in grants {
+    for &grant in &powers.grants {
         let can = |verbs: &[&str], group, resource| verbs.iter().any(|verb| grant.covers(verb, group, resource));
         let mut add =
             |how, namespace, through, names| ways.push(Way { how, grant, reach: Reach { namespace, through, names } });
@@ -99,20 +75,6 @@ pub(crate) fn ways<'a>(grants: &[Grant<'a>]) -> Vec<Way<'a>> {
         }
         if can(&["impersonate"], "", "serviceaccounts") {
             add("impersonate", here, Through::Account, limited);
-        }
-        // A group can be impersonated only together with a user.
-        let as_someone = || {
-            grants.iter().any(|other| {
-                other.covers("impersonate", "", "serviceaccounts")
-                    || (other.namespace.is_none() && other.covers("impersonate", "", "users"))
-            })
-        };
-        if here.is_none()
-            && can(&["impersonate"], "", "groups")
-            && (any || limited.iter().any(|group| group == "system:masters"))
-            && as_someone()
-        {
-            add("impersonate an administrator over", None, Through::Account, &[]);
         }
         // A pod's account cannot be changed, but a workload's can.
         if WORKLOADS.iter().any(|&(group, kind)| {
@@ -128,32 +90,19 @@ pub(crate) fn ways<'a>(grants: &[Grant<'a>]) -> Vec<Way<'a>> {
         }
         if can(&["get", "list", "watch"], "", "secrets") {
             add("read a token Secret of", here, Through::TokenSecret, limited);
-            for other in
-                grants.iter().filter(|other| any && other.names().is_empty() && other.covers("create", "", "secrets"))
-            {
-                overlap(grant, *other)
-                    .into_iter()
-                    .for_each(|both| add("create a token Secret for", both, Through::Account, &[]));
-            }
         }
         if here.is_none() && can(&["get", "create"], "", "nodes/proxy") {
             add("use the node proxy to reach a pod of", None, Through::Pod, &[]);
         }
-        if any && can(&["bind"], RBAC, "clusterroles") {
-            grants
-                .iter()
-                .filter_map(|other| binding_scope(grant, *other))
-                .for_each(|both| add("bind itself any role over", both, Through::Account, &[]));
-        }
-        for kind in ["roles", "clusterroles"]
-            .into_iter()
-            .filter(|&kind| can(&["escalate"], RBAC, kind) && (kind == "roles" || here.is_none()))
-        {
-            let editors =
-                grants.iter().filter(|other| other.covers("update", RBAC, kind) || other.covers("patch", RBAC, kind));
-            editors
-                .filter_map(|other| overlap(grant, *other))
-                .for_each(|both| add("escalate a role over", both, Through::Account, &[]));
+    }
+    for (how, first, second) in PAIRS {
+        for (one, other) in [(powers, powers), (powers, common), (common, powers)] {
+            let places = one.places(first).zip(other.places(second)).map(|(one, other)| one.shared_with(other));
+            ways.extend(places.into_iter().flatten().map(|(namespace, grant)| Way {
+                how,
+                grant,
+                reach: Reach { namespace, through: Through::Account, names: &[] },
+            }));
         }
     }
     ways

@@ -6,6 +6,7 @@ use anyhow::Result;
 use nhiguard_engine::time::MINUTE;
 use nhiguard_sim::{Log, START};
 use nhiguard_tests::nhiguard;
+use serde_json::json;
 
 use crate::{SEED, cost, peer, table};
 
@@ -73,6 +74,31 @@ pub fn run(folder: &Path) -> Result<()> {
             "| starting Chromium and drawing that page, of {megabytes:.1} MB | {:.2} s |",
             cost::of(&mut chromium)?.seconds
         );
+    }
+    bound_everywhere(folder)
+}
+
+/// The same cluster, with one account, or the group of all, as the administrator of each of its namespaces and more.
+fn bound_everywhere(folder: &Path) -> Result<()> {
+    table(&["Bound in each namespace", "Command", "CPU-seconds", "Memory"]);
+    let account = json!({"kind": "ServiceAccount", "namespace": "team0", "name": "app1"});
+    let group = json!({"kind": "Group", "name": "system:serviceaccounts"});
+    for (who, subject, namespaces) in [("one account", account, 5000), ("a group", group, 2000)] {
+        let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+        let role = json!({"kind": "ClusterRole", "metadata": {"name": "owner"}, "rules": rules});
+        let bindings = (0..namespaces).map(|number| {
+            json!({"kind": "RoleBinding", "metadata": {"namespace": format!("team{number}"), "name": "owner"},
+                   "subjects": [subject], "roleRef": {"apiGroup": "", "kind": "ClusterRole", "name": "owner"}})
+        });
+        std::fs::write(
+            folder.join("bound.json"),
+            json!({"items": Vec::from_iter(bindings.chain([role]))}).to_string(),
+        )?;
+        for name in ["blast-radius team0/app1", "privileges"] {
+            let arguments = format!("{name} --log audit.log --objects objects.json --objects bound.json");
+            let cost = cost::of(nhiguard().args(arguments.split(' ')).current_dir(folder))?;
+            println!("| {who}, {namespaces} times | {name} | {:.2} | {:.0} MiB |", cost.cpu, cost.peak_mib);
+        }
     }
     Ok(())
 }
