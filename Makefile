@@ -5,11 +5,16 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kubectl helm
 # One selection of packages everywhere, so that nothing is built twice.
 ALL := --locked --workspace --all-targets --all-features
+# The other ignored tests are those whose sample data is absent.
+ROOT_TESTS := from_install_to_uninstall a_full_disk_delays
+# The oldest that the chart accepts and conda-forge has, and the newest that it has.
+KUBERNETES ?= 1.30.3 1.34.3
+VERSION_TESTS := versions:: chart:: a_stolen_pod_token_is_revoked a_legacy_token_that_its_owner the_sidecars_account
 PAGE := crates/investigate/src/page
 IMAGE ?= localhost/nhiguard:0.1.0
 BUILDER ?= $(firstword $(shell command -v docker podman buildah) docker)
 
-.PHONY: demo test test-cluster lint tools image generate pace study bench fuzz
+.PHONY: demo test test-versions test-cluster lint tools image generate pace study bench fuzz
 
 demo: ## A stolen token is noticed and revoked, on a real API server
 	@tests/install-tools.sh $(CLUSTER_TOOLS)
@@ -20,9 +25,18 @@ test: tools ## Every test that needs no root
 	cargo build $(ALL)
 	cargo test $(ALL)
 
+test-versions: tools ## A short end-to-end pass on each version in KUBERNETES
+	cargo build $(ALL)
+	for version in $(KUBERNETES); do \
+	  prefix=$(abspath $(TARGET))/kubernetes-$$version; \
+	  test -x $$prefix/bin/kube-apiserver || micromamba create --quiet --yes --prefix $$prefix \
+	    --override-channels --channel conda-forge kubernetes-server=$$version || exit; \
+	  OTHER_TOOLS=$$prefix/bin cargo test $(ALL) --quiet -- $(VERSION_TESTS) || exit; \
+	done
+
 test-cluster: tools ## The chart, on a node with a real kubelet. Needs root
 	cargo build $(ALL)
-	tests/on-a-node.sh cargo test --offline $(ALL) --quiet -- --ignored --nocapture
+	tests/on-a-node.sh cargo test --offline $(ALL) --quiet -- --ignored --nocapture $(ROOT_TESTS)
 
 lint:
 	@tests/install-tools.sh shellcheck cargo-deny helm actionlint ruff biome tsc

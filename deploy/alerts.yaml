@@ -5,7 +5,7 @@ groups:
       - alert: NHIGuardBlock
         expr: nhiguard_profiles{decision="BLOCK"} > 0
         labels: {severity: critical}
-        annotations: {summary: "A credential is blocked: kubectl get nhi -A --field-selector status.decision=BLOCK"}
+        annotations: {summary: "A credential is blocked: kubectl get nhi -A | grep BLOCK"}
       - alert: NHIGuardBlind
         expr: nhiguard_nothing_arriving == 1 or nhiguard_nothing_parsed == 1 or absent(nhiguard_nothing_arriving)
         for: 5m

@@ -1,4 +1,5 @@
-# For --authorization-config. `nhiguard api-server-files` writes it with the accounts that are exempt filled in.
+# For --authorization-config. `nhiguard api-server-files` writes it for the server's version, with the accounts that
+# are exempt filled in. As it stands, it needs Kubernetes 1.34.
 apiVersion: apiserver.config.k8s.io/v1
 kind: AuthorizationConfiguration
 authorizers:
@@ -8,8 +9,7 @@ authorizers:
     webhook:
       timeout: 1s
       failurePolicy: NoOpinion
-      # A cached "no opinion" would let a blocked credential go on. Before Kubernetes 1.34, remove the last
-      # of these three lines.
+      # A cached "no opinion" would let a blocked credential go on.
       authorizedTTL: 1ms
       unauthorizedTTL: 1ms
       cacheUnauthorizedRequests: false

@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use anyhow::{Context, ensure};
 use tokio::io::AsyncWriteExt;
 
-/// A program from `.tools`, or else from PATH.
+/// A program from the folder that `OTHER_TOOLS` names, from `.tools`, or else from PATH.
 pub fn tool(name: &str) -> Command {
-    let installed = crate::repository().join(".tools/bin").join(name);
-    Command::new(if installed.exists() { installed } else { name.into() })
+    let folders =
+        std::env::var_os("OTHER_TOOLS").map(PathBuf::from).into_iter().chain([crate::repository().join(".tools/bin")]);
+    Command::new(folders.map(|folder| folder.join(name)).find(|path| path.exists()).unwrap_or(name.into()))
 }
 
 /// A binary of the build that this program belongs to.

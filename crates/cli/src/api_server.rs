@@ -33,8 +33,25 @@ pub struct Args {
     /// Where the API server reaches a sidecar, such as 127.0.0.1:9445 with hostNetwork. The default is the Service's address
     #[arg(long, value_name = "HOST:PORT")]
     address: Option<String>,
+    /// The oldest version among the API servers, such as 1.30. The default is that of the one that answers
+    #[arg(long, value_name = "VERSION", value_parser = minor_version)]
+    kubernetes_version: Option<u32>,
     #[command(flatten)]
     installation: Installation,
+}
+
+/// The 30 of `1.30` or of `v1.30.3-eks-a737599`.
+fn minor_version(version: &str) -> anyhow::Result<u32> {
+    let rest = version.trim_start_matches('v').strip_prefix("1.");
+    let minor = rest.and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
+    minor.with_context(|| format!("{version} is not a version such as 1.30"))
+}
+
+/// An API server does not start with a version of the kind, or a field, that it does not know.
+fn authorization_for(minor: u32) -> String {
+    let known = |line: &&str| !line.starts_with('#') && (minor >= 34 || !line.contains("cacheUnauthorizedRequests"));
+    let text: String = AUTHORIZATION.split_inclusive('\n').filter(known).collect();
+    if minor >= 32 { text } else { text.replace("config.k8s.io/v1\n", "config.k8s.io/v1beta1\n") }
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<()> {
@@ -46,6 +63,10 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
         .and_then(|mut data| data.remove(CA_KEY))
         .context("the CA has not been published yet")?;
     let client = maps.into_client();
+    let minor = match args.kubernetes_version {
+        Some(minor) => minor,
+        None => minor_version(&client.apiserver_version().await?.git_version)?,
+    };
     let secret = Api::<Secret>::namespaced(client.clone(), namespace)
         .get(WEBHOOK_TOKEN)
         .await
@@ -77,8 +98,9 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
     let own = [OPERATOR_ACCOUNT, SIDECAR_ACCOUNT].map(|account| names::username(namespace, account));
     let exempt: Vec<_> =
         own.into_iter().chain(names::control_plane().map(|account| names::username("kube-system", account))).collect();
-    let authorization =
-        AUTHORIZATION.replace(USUAL_FOLDER, &args.mounted_at).replace("in []", &format!("in {}", json!(exempt)));
+    let authorization = authorization_for(minor)
+        .replace(USUAL_FOLDER, &args.mounted_at)
+        .replace("in []", &format!("in {}", json!(exempt)));
 
     fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
     let files = [
@@ -93,7 +115,7 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
     }
     let at = &args.mounted_at;
     Ok(output::print(&format!(
-        "Wrote {}. The kubeconfigs hold a secret. Copy the folder to {at} on each control-plane node, and add the flags that you want.
+        "Wrote {}, for Kubernetes 1.{minor}. The kubeconfigs hold a secret. Copy the folder to {at} on each control-plane node, and add the flags that you want.
 
 To send audit events over the network, in place of a file:
   --audit-policy-file={at}/audit-policy.yaml

@@ -11,6 +11,7 @@ mod replay;
 mod revoke;
 mod safety;
 mod sources;
+mod versions;
 mod webhooks;
 
 use anyhow::Result;

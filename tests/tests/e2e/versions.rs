@@ -1,0 +1,30 @@
+//! What differs between versions of Kubernetes. `make test-versions` runs these on the oldest and the newest.
+
+use anyhow::{Context, Result};
+use nhiguard_tests::{Guard, until};
+
+use crate::steal;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_api_server_starts_with_its_files_and_refuses_a_blocked_read() -> Result<()> {
+    let mut guard = Guard::start("maxResponse: Deny").await?;
+    let (files, port) = (guard.path("files").display().to_string(), guard.webhook_port);
+    guard.cli(&format!("api-server-files --out {files} --mounted-at {files} --address 127.0.0.1:{port}")).await?;
+    let flags = [
+        format!("--authorization-config={files}/authorization.yaml"),
+        format!("--audit-policy-file={files}/audit-policy.yaml"),
+    ];
+    guard.cluster.api_server.reconfigure(&["--authorization-mode", "--audit-policy-file"], &flags)?;
+    guard.cluster.until_ready().await?;
+
+    let replicas = guard.deploy("cart", 2, "{response: Deny}").await?;
+    steal(&replicas[0]).await?;
+    until("a refusal", async || Ok((replicas[0].caller.stolen().work().await? == 403).then_some(()))).await?;
+    assert_eq!(replicas[1].caller.work().await?, 200);
+
+    let alerts = include_str!("../../../deploy/alerts.yaml");
+    let advice = alerts.split_once("is blocked: kubectl ").and_then(|(_, rest)| rest.split_once(" | grep BLOCK"));
+    let table = guard.kubectl(advice.context("no command in the alert")?.0).await?;
+    assert!(table.lines().any(|row| row.contains("cart") && row.contains("BLOCK")), "{table}");
+    Ok(())
+}
