@@ -10,8 +10,8 @@ jobs:
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-22.04, arch: amd64}
-          - {runner: ubuntu-22.04-arm, arch: arm64}
+          - {runner: ubuntu-24.04, arch: amd64}
+          - {runner: ubuntu-24.04-arm, arch: arm64}
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
