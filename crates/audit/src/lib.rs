@@ -1,10 +1,11 @@
 //! Turns bytes into the engine's events, and `kubectl get` output into its facts.
 //!
 //! ```text
-//! input (decompress) → frame (cut into records) → decode (open envelopes, record → event) → order, merge
+//! input (decompress) → table (CSV) → frame (cut into records) → decode (open envelopes, record → event) → order, merge
 //! ```
 
 pub mod body;
+mod cloudwatch;
 mod decode;
 mod diagnose;
 mod elsewhere;
@@ -22,6 +23,7 @@ mod pseudonyms;
 mod repeats;
 pub mod rights;
 mod split;
+mod table;
 mod tally;
 mod uri;
 mod yaml;

@@ -13,6 +13,7 @@ pub mod inventory;
 pub mod least;
 pub mod page;
 mod peers;
+mod powers;
 pub mod privileges;
 pub mod rbac;
 pub mod readiness;
