@@ -66,6 +66,8 @@ pub const ODDS: (f64, f64, f64) = (1e-4, 7.0, 1.0);
 
 /// How long an account takes to show its habits, unless `learningPeriod` is shorter. The first fifth is all its own.
 pub const WARM_UP: Span = 10 * MINUTE;
+/// Until `learningPeriod` is over, an account with fewer calls than this has not shown its rarer habits.
+pub const FEW_CALLS: u64 = 300;
 /// Surprising novelty is the account's own after this long.
 pub const PROBATION: Span = 3 * DAY;
 /// What a BLOCK rests on is the account's own if it is served for this long and nobody objects.

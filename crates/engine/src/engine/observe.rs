@@ -166,6 +166,8 @@ impl Engine {
         steps.chain(seen.novelty.lessons()).for_each(|lesson| evidence.remember(lesson.clone()));
         if away || weighed.weight() > 0.0 {
             self.known.subjects[call.at.subject].identity.record.anomalous += 1;
+        }
+        if away || weighed.surprising {
             self.weigh_pace(call);
         }
     }
@@ -331,7 +333,7 @@ impl Engine {
             woke_after: woke.then_some(gap),
         };
         // What a start brings is a catch-up, and no measure of the usual.
-        let is_starting = closed[0].is_some() && causes::start(context, caller).is_some() && context.is_warm();
+        let is_starting = closed[0].is_some() && causes::start(context, caller).is_some();
         let seed = self.known.policy.uses_models().then(|| hash::key(0, event.user));
 
         let identity = &mut self.known.subjects[call.at.subject].identity;

@@ -9,7 +9,7 @@ use crate::enforce::gate::By;
 use crate::policy::rules::{Nature, Severity};
 use crate::state::evidence::{Cause, CauseKind, Detail, Note};
 use crate::state::token::Caller;
-use crate::tuning::{SWEEP, factor, weight};
+use crate::tuning::{FEW_CALLS, SWEEP, factor, weight};
 use crate::vocabulary::finding::{Kind, Layer};
 
 pub(super) fn weigh(
@@ -94,7 +94,9 @@ fn weigh_new_step(
         Some(_) => false,
         None => context.event.denied() && !is_sweep,
     };
-    let is_sign = cause.is_none() && !got_nowhere && context.subject.kind != UserKind::Anonymous;
+    let may_be_habit = caller.program.is_none()
+ && step.nature != Nature::Hostile && context.baseline().calls < FEW_CALLS && !context.is_mature_at(context.event.time);
+    let is_sign = cause.is_none() && !(got_nowhere || may_be_habit) && context.subject.kind != UserKind::Anonymous;
     weighed.step = Some(if is_sign { StepAct::New } else { StepAct::Explained });
     weighed.has_cause = any.is_some() || context.event.denied() && refused_by.is_none();
     weighed.program_is_explained = cause.is_some_and(|cause| cause.kind != CauseKind::Person);

@@ -57,7 +57,7 @@ fn the_models_cost_nothing_until_they_are_enabled_and_then_really_train() {
 fn a_benign_mark_stops_the_finding_from_recurring_even_for_a_new_pod() {
     let replacement = Event { pod_uid: "pod-2", ..from("10.1.0.2", owner()) };
     for (action, recurs) in [("MarkBenign", false), ("Unblock", true)] {
-        let mut world = World::with_habit("", owner());
+        let mut world = World::mature("", owner());
         world.pillage(owner());
         world.declare("{}", &[(action, world.now)]);
         world.wait(30 * DAY);

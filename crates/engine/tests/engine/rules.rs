@@ -93,7 +93,7 @@ fn each_rule_has_a_case_that_it_matches() {
                 ],
             );
         }
-        world.call(event);
+        world.repeat(2, &[event]);
         let title = &Rule::built_in().iter().find(|rule| rule.id == id).unwrap().title;
         let suspects = world.engine.view(event.user, world.now).suspects;
         assert!(
