@@ -7,7 +7,7 @@ use nhiguard_proto::FeedRequest;
 use nhiguard_proto::feed_request::Message;
 use nhiguard_runtime::backoff::Backoff;
 use nhiguard_runtime::health::Health;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -24,12 +24,15 @@ pub(crate) struct Link {
     pub health: Health,
     /// The name under which it fails to read.
     pub part: String,
+    /// The operator has room for only so many callers that it does not know yet, so streams open one at a time.
+    opening: Arc<Mutex<()>>,
 }
 
 pub(crate) async fn run(source: Arc<dyn Source>, operator: Arc<Operator>, lease: Arc<Lease>, health: Health) {
     let (part, mut backoff) =
         (format!("feeding {}", source.name()), Backoff::new(Duration::from_millis(100), MAX_BACKOFF));
-    let link = Link { operator, health: health.clone(), part: format!("reading {}", source.name()) };
+    let link =
+        Link { operator, health: health.clone(), part: format!("reading {}", source.name()), opening: Arc::default() };
     let until_ours = async |wanted: bool| {
         while (!source.is_exclusive() || lease.is_held()) != wanted {
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -57,8 +60,10 @@ impl Link {
         let messages = tokio_stream::once(Message::Source(source.name()))
             .chain(ReceiverStream::new(outgoing).map(Message::Delivery));
         let request = self.operator.request(messages.map(|message| FeedRequest { message: Some(message) }))?;
+        let opening = self.opening.lock().await;
         let mut replies = self.operator.connect().await?.feed(request).await?.into_inner();
         let resume = replies.message().await?.ok_or(Error::Closed)?.position;
+        drop(opening);
         connected();
 
         let (acknowledge, stored) = watch::channel(Vec::new());
