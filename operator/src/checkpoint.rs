@@ -16,6 +16,7 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const DUTY: u32 = 20;
 /// Unless a slow disk or a backup held it up.
 const LONGEST_REST: Duration = Duration::from_secs(30);
+const ACCOUNTS_A_TURN: usize = 256;
 pub(crate) const PART: &str = "store";
 
 pub(crate) struct Checkpoints {
@@ -54,6 +55,14 @@ impl Checkpoints {
     }
 
     fn save(&mut self) -> Result<(), StoreError> {
+        // Most of the encoding is done in short turns, so that scoring goes on between them.
+        let turns = self.shared.lock().engine.users().count() / ACCOUNTS_A_TURN;
+        for _ in 0..turns {
+            if !self.unsaved.collect_accounts(&mut self.shared.lock(), ACCOUNTS_A_TURN)? {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
         {
             let mut state = self.shared.lock();
             if now() - self.tidied > HOUR {

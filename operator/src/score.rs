@@ -1,5 +1,6 @@
 //! The `Score` service: events in from the sidecars, stored positions back.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use nhiguard_crds::{Done, Outcome};
@@ -117,7 +118,7 @@ async fn take(
 
 impl State {
     #[tracing::instrument(skip_all, fields(events = events.len()))]
-    fn ingest(&mut self, name: &str, stream: u64, events: &[Event<'_>], delivery: Delivery) -> Result<(), Status> {
+    fn ingest(&mut self, name: &str, stream: u64, events: &[Event<'_>], mut delivery: Delivery) -> Result<(), Status> {
         let source = self.sources.get_mut(name).filter(|source| source.stream == stream);
         let source = source.ok_or_else(|| {
             Status::aborted(format!("another stream now feeds {name}: two sidecars must not share a source name"))
@@ -134,10 +135,17 @@ impl State {
             if event.time - now > CLOCK_SKEW {
                 event.time = now;
             }
-            self.pseudonyms.apply(&event, |event| {
-                let scored = self.engine.observe(event);
-                self.recorder.note(&self.engine, event, scored);
+            let score = AssertUnwindSafe(|| {
+                self.pseudonyms.apply(&event, |event| {
+                    let scored = self.engine.observe(event);
+                    self.recorder.note(&self.engine, event, scored);
+                });
             });
+            // After a restart the same event would come again, and nothing behind it would ever be scored.
+            if catch_unwind(score).is_err() {
+                tracing::error!(user = text::printable(event.user, 200), time = %event.time, "an event could not be scored");
+                delivery.skipped += 1;
+            }
             source.coverage.note(&event);
             (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);
         }

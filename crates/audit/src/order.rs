@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::mpsc;
 
-use nhiguard_engine::time::{DAY, HOUR};
+use nhiguard_engine::time::{DAY, HOUR, Span};
 use nhiguard_engine::{Batch, Event, Signals, Time};
 
 use crate::decode::Decoded;
@@ -12,6 +12,8 @@ use crate::input::Input;
 use crate::tally::Tally;
 
 /// Most of this many later events must agree that one has a wrong clock.
+const YEAR: Span = 366 * DAY;
+const KUBERNETES_BEGAN: Time = Time(44 * YEAR);
 const WITNESSES: usize = 8;
 
 pub(crate) struct Ordered {
@@ -90,10 +92,11 @@ impl Ordered {
             let later = later.filter(|later| !later.signals.contains(Signals::CLOSED)).take(WITNESSES);
             let times: Vec<_> = later.map(|later| later.time).collect();
             let contradicts = |&later: &Time| if early { later - event.time > DAY } else { event.time - later > HOUR };
-            let tomorrow = Time::from(jiff::Timestamp::now()) + DAY;
-            let leaves_the_present = event.time > tomorrow && self.previous.is_some_and(|previous| previous < tomorrow);
+            // No audit log is older than Kubernetes, and none is silent for years. At its end, nothing can bear one out.
+            let longest = if times.len() < WITNESSES { YEAR } else { 10 * YEAR };
+            let is_too_far = jump > Some(longest) && self.previous > Some(KUBERNETES_BEGAN);
             let against: Vec<_> = times.iter().copied().filter(contradicts).collect();
-            if leaves_the_present || 2 * against.len() > times.len() {
+            if is_too_far || 2 * against.len() > times.len() {
                 event.time = self.previous.or(against.first().copied()).unwrap_or(event.time);
             }
         }

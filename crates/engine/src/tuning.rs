@@ -68,6 +68,10 @@ pub const ODDS: (f64, f64, f64) = (1e-4, 7.0, 1.0);
 pub const WARM_UP: Span = 10 * MINUTE;
 /// Until `learningPeriod` is over, an account with fewer calls than this has not shown its rarer habits.
 pub const FEW_CALLS: u64 = 300;
+/// Nor, with fewer than this, its programs.
+pub const FIRST_CALLS: u64 = 5;
+/// An account is quiet if its calls are on average further apart than this.
+pub const QUIET: Span = 2 * MINUTE;
 /// Surprising novelty is the account's own after this long.
 pub const PROBATION: Span = 3 * DAY;
 /// What a BLOCK rests on is the account's own if it is served for this long and nobody objects.

@@ -4,9 +4,11 @@ pub mod envelopes;
 pub mod fleet;
 pub mod flood;
 mod log;
+pub mod mimics;
 pub mod people;
 pub mod scenarios;
 pub mod study;
+pub mod thefts;
 
 pub use log::{Call, Log, Pod, START, append};
 

@@ -8,10 +8,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use nhiguard_audit::objects::Objects;
-use nhiguard_engine::time::SECOND;
+use nhiguard_engine::time::{SECOND, Span};
 use nhiguard_engine::{Engine, Event, Finding, Policy, Signals, Time, hash, names};
 use nhiguard_models::Seeded;
 use rand::{RngExt, SeedableRng};
+use rand_distr::Exp1;
 use serde_json::{Value, json};
 
 /// A Monday, at midnight UTC.
@@ -71,15 +72,11 @@ impl Call {
         }
     }
 
-    /// This call at `time`, and at once two more with its token from elsewhere. The last one decides.
-    pub fn stolen(&self, time: Time) -> [Self; 3] {
+    /// This call at `time`, and at once again with its token from elsewhere.
+    pub fn stolen(&self, time: Time) -> [Self; 2] {
         let thief =
             Rc::new(Pod { address: [192, 168, 66, 6].into(), agent: "curl/8.5.0".to_owned(), ..(*self.pod).clone() });
-        [(0, &self.pod), (1, &thief), (2, &thief)].map(|(step, pod)| Self {
-            time: time + step,
-            pod: pod.clone(),
-            ..self.clone()
-        })
+        [(0, &self.pod), (1, &thief)].map(|(step, pod)| Self { time: time + step, pod: pod.clone(), ..self.clone() })
     }
 
     /// Every text here is one of ours and needs no escaping.
@@ -202,18 +199,37 @@ impl Log {
 
     /// Gives an account `verbs` on `resources` of the core group, in one namespace or in all.
     pub fn grant(&mut self, user: &str, place: Option<&str>, verbs: &[&str], resources: &[&str]) {
+        self.bind(user, place, &[json!({"apiGroups": [""], "verbs": verbs, "resources": resources})]);
+    }
+
+    /// Gives a pod's account each `"verb target"` in its own namespace.
+    pub fn permit<'a>(&mut self, pod: &Pod, calls: impl Iterator<Item = &'a str>) {
+        let rule = |(verb, kind): (&str, &str)| {
+            let (resource, group) = kind.split_once('.').unwrap_or((kind, ""));
+            json!({"apiGroups": [group], "verbs": [verb], "resources": [resource]})
+        };
+        let rules: Vec<_> = calls.filter_map(|call| call.split_once(' ')).map(rule).collect();
+        self.bind(&pod.user, Some(&pod.namespace), &rules);
+    }
+
+    fn bind(&mut self, user: &str, place: Option<&str>, rules: &[Value]) {
         let (namespace, name) = names::service_account(user).unwrap_or_default();
         let (kind, role) =
             (if place.is_some() { "Role" } else { "ClusterRole" }, format!("{name}-{}", self.objects.len()));
         let (version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": role, "namespace": place}));
         self.objects.extend([
-            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": [{"apiGroups": [""], "verbs": verbs, "resources": resources}]}),
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
             json!({
                 "apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata,
                 "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
                 "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
             }),
         ]);
+    }
+
+    /// A wait with this mean, as between independent events.
+    pub fn wait(&mut self, mean: Span) -> Span {
+        (mean as f64 * self.rng.sample::<f64, _>(Exp1)) as Span
     }
 
     /// A random part of a name, in the letters that Kubernetes uses.
@@ -240,9 +256,10 @@ impl Log {
             address: Ipv4Addr::from_bits(0x0a40_0000 + self.pods).into(),
             agent: format!("{account}/v1.{release}.0 (linux/amd64) kubernetes/$Format"),
         };
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{account}-{template}"), "uid": uuid(hash::key(0, &template)), "controller": true});
         self.objects.push(json!({
             "apiVersion": "v1", "kind": "Pod",
-            "metadata": {"namespace": namespace, "name": pod.name, "uid": pod.uid, "creationTimestamp": created.to_string()},
+            "metadata": {"namespace": namespace, "name": pod.name, "uid": pod.uid, "creationTimestamp": created.to_string(), "ownerReferences": [owner]},
             "spec": {"serviceAccountName": account, "nodeName": pod.node, "containers": [{"name": "main", "image": format!("{account}:1.{release}")}]},
             "status": {"phase": "Running", "podIP": pod.address, "hostIP": pod.node_address},
         }));
@@ -291,14 +308,22 @@ impl Log {
 
     /// An engine with the default configuration that knows the objects, and has seen no call.
     pub fn engine(&self) -> Result<Engine, String> {
-        let (mut engine, mut objects) = (Engine::new(Arc::new(Policy::default())), Objects::default());
+        self.engine_with(Policy::default())
+    }
+
+    pub fn engine_with(&self, policy: Policy) -> Result<Engine, String> {
+        let (mut engine, mut objects) = (Engine::new(Arc::new(policy)), Objects::default());
         objects.add_text(&self.objects())?;
         objects.teach(&mut engine);
         Ok(engine)
     }
 
     pub fn score(&self) -> Result<(Engine, Vec<Finding>), String> {
-        let mut engine = self.engine()?;
+        self.score_with(Policy::default())
+    }
+
+    pub fn score_with(&self, policy: Policy) -> Result<(Engine, Vec<Finding>), String> {
+        let mut engine = self.engine_with(policy)?;
         self.calls.iter().for_each(|call| _ = engine.observe(&call.event()));
         let mut findings = engine.take_findings();
         nhiguard_engine::settle(&mut findings);

@@ -6,7 +6,6 @@ use nhiguard_engine::time::{DAY, HOUR, MINUTE, SECOND, Span};
 use nhiguard_engine::{Kind, Time};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
-use rand_distr::{Distribution, Exp1};
 
 use crate::log::{Log, Pod, START};
 
@@ -22,8 +21,7 @@ const HABITS: [(&str, &str, u32); 6] = [
     ("get secrets", "database", 10),
     ("list services", "", 6),
 ];
-const ELSEWHERE: [&str; 6] = [
-    "list secrets",
+const ELSEWHERE: [&str; 5] = [
     "list deployments.apps",
     "list serviceaccounts",
     "list configmaps",
@@ -101,7 +99,7 @@ impl Scenario {
             Self::Orphan => {
                 // With nobody else in it, the silence would be a gap in the log.
                 neighbour(&mut log);
-                wander(&mut log, &pod, day(171), 60, 10 * MINUTE, &ELSEWHERE[1..4], &[HOME]);
+                wander(&mut log, &pod, day(171), 60, 10 * MINUTE, &ELSEWHERE[..3], &[HOME]);
             }
         }
         log.sort();
@@ -113,11 +111,6 @@ fn day(number: i64) -> Time {
     START + number * DAY
 }
 
-/// A wait with this mean, as between independent events.
-pub(crate) fn wait(log: &mut Log, mean: Span) -> Span {
-    (mean as f64 * Distribution::<f64>::sample(&Exp1, &mut log.rng)) as Span
-}
-
 /// About thirteen calls a day, more of them by day.
 fn habit(log: &mut Log, pod: &Rc<Pod>, from: i64, until: i64) {
     let mut time = day(from);
@@ -126,7 +119,7 @@ fn habit(log: &mut Log, pod: &Rc<Pod>, from: i64, until: i64) {
             log.call(time, pod, what, HOME, name);
         }
         let by_day = (7..19).contains(&(time.0.rem_euclid(DAY) / HOUR));
-        time = time + wait(log, if by_day { 70 * MINUTE } else { 3 * HOUR });
+        time = time + log.wait(if by_day { 70 * MINUTE } else { 3 * HOUR });
     }
 }
 
@@ -143,7 +136,7 @@ fn wander(
         let (what, namespace) =
             (what[log.rng.random_range(0..what.len())], namespaces[log.rng.random_range(0..namespaces.len())]);
         log.call(time, pod, what, namespace, "");
-        time = time + wait(log, mean_wait);
+        time = time + log.wait(mean_wait);
     }
 }
 
@@ -157,10 +150,10 @@ fn neighbour(log: &mut Log) -> Rc<Pod> {
 /// On day 91 a copy of the token starts reading a few Secrets, with the owner's user agent.
 fn rogue(log: &mut Log, pod: &Rc<Pod>) {
     let thief = Rc::new(Pod { address: [10, 200, 0, 9].into(), ..(**pod).clone() });
-    let mut time = day(91) + wait(log, HOUR);
+    let mut time = day(91) + log.wait(HOUR);
     for turn in 0..300 {
         log.call(time, &thief, "get secrets", HOME, ["database", "signing-key", "card-vault"][turn % 3]);
-        time = time + wait(log, 2 * HOUR);
+        time = time + log.wait(2 * HOUR);
     }
 }
 
@@ -170,7 +163,7 @@ fn drift(log: &mut Log, pod: &Rc<Pod>) {
         let mut time = day(first_day);
         while time < day(DAYS) {
             log.call(time, pod, "get configmaps", HOME, format!("ledger-{step}"));
-            time = time + wait(log, 30 * HOUR);
+            time = time + log.wait(30 * HOUR);
         }
     }
 }

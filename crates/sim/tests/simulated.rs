@@ -1,7 +1,6 @@
 //! The engine on the simulated scenarios and the benign fleet.
 
 use nhiguard_engine::Decision;
-use nhiguard_engine::time::DAY;
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::scenarios::Scenario;
 
@@ -19,7 +18,7 @@ fn every_scenario_gets_its_verdict_over_twenty_seeds() {
             None => findings.is_empty() && view.trust >= 0.99,
             Some(verdict) => {
                 kinds.iter().take(3).any(|&kind| kind == verdict)
-                    && (scenario != Scenario::Rogue || view.decision == Decision::Block)
+                    && (scenario != Scenario::Rogue || findings[0].decision == Decision::Block)
             }
         };
         if !right {
@@ -36,12 +35,12 @@ fn a_benign_fleet_has_no_block_and_under_one_alert_in_a_thousand_account_days() 
     let told: Vec<_> = findings
         .iter()
         .map(|finding| {
-            format!("{} {} {}: {}", finding.time, finding.decision, finding.identities[0], finding.reasons[0])
+            format!("{} {} {}: {}", finding.time, finding.decision, finding.identities[0], finding.reasons.join("; "))
         })
         .collect();
-    let account_days = fleet.accounts * (fleet.length / DAY) as usize;
     assert!(
-        findings.iter().all(|finding| finding.decision == Decision::Alert) && findings.len() * 1000 < account_days,
+        findings.iter().all(|finding| finding.decision == Decision::Alert)
+            && findings.len() as f64 * 1000.0 < fleet.account_days(),
         "{told:#?}"
     );
 }
@@ -51,6 +50,13 @@ fn the_written_log_reads_back_as_the_same_events() {
     let (log, mut text) = (Scenario::Rogue.generate(1), Vec::new());
     log.write_calls(&mut text).unwrap();
     let read = nhiguard_sim::study::decode(str::from_utf8(&text).unwrap());
-    let comparable = read.iter().map(|event| nhiguard_engine::Event { fingerprint: 0, uri: "", user_uid: "", ..event });
-    assert!(comparable.eq(log.calls.iter().map(nhiguard_sim::Call::event)));
+    let comparable = read.iter().map(|event| nhiguard_engine::Event {
+        fingerprint: 0,
+        uri: "",
+        user_uid: "",
+        audit_id: "",
+        ..event
+    });
+    assert_eq!(read.len(), log.calls.len());
+    comparable.zip(&log.calls).for_each(|(read, call)| assert_eq!(read, call.event()));
 }

@@ -36,21 +36,31 @@ pub(crate) struct Reached {
 }
 
 impl Changes {
-    pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
+    /// Encodes up to `most` of the changed accounts, and returns whether there may be more. Only [`collect`](Self::collect)
+    /// makes the changes fit for writing: it takes those that have changed again.
+    pub fn collect_accounts(&mut self, state: &mut State, most: usize) -> Result<bool, StoreError> {
         for user in state.forgotten.drain(..) {
             self.models.insert(user.clone(), None);
             self.activities.insert(user.clone(), None);
             self.identities.insert(user, None);
         }
+        let mut counts = [0; 2];
+        for (user, identity) in state.engine.take_changed().take(most) {
+            self.identities.insert(user.to_owned(), Some(encode_in(identity, &mut self.scratch)?));
+            counts[0] += 1;
+        }
+        for (user, activity) in state.recorder.take_changed().take(most) {
+            self.activities.insert(user.to_owned(), Some(encode_in(activity, &mut self.scratch)?));
+            counts[1] += 1;
+        }
+        Ok(counts.contains(&most))
+    }
+
+    pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
         for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
             self.models.insert(user, Some(encode_in(fit.models(), &mut self.scratch)?));
         }
-        for (user, identity) in state.engine.take_changed() {
-            self.identities.insert(user.to_owned(), Some(encode_in(identity, &mut self.scratch)?));
-        }
-        for (user, activity) in state.recorder.take_changed() {
-            self.activities.insert(user.to_owned(), Some(encode_in(activity, &mut self.scratch)?));
-        }
+        self.collect_accounts(state, usize::MAX)?;
         // They stay in the state until they are saved, where `Query` finds them.
         (self.happenings, self.findings) = (state.happenings.clone(), state.unstored.clone());
         if state.outbox.take_changed() {

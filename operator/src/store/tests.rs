@@ -59,9 +59,8 @@ fn contents(store: &Store) -> Result<Value> {
         let view = state.engine.view(user, clock);
         let blocks = view.suspects.iter().filter(|suspect| suspect.action.is_some());
         let blocks: Vec<_> = blocks.map(|suspect| (&suspect.credential, &suspect.finding)).collect();
-        let fits: Vec<_> = view.layers.iter().filter_map(|layer| layer.fit).collect();
         let uses = state.recorder.get(user).map(|activity| activity.uses.len());
-        (user.to_owned(), json!({"events": view.events, "blocks": blocks, "fits": fits, "uses": uses}))
+        (user.to_owned(), json!({"events": view.events, "blocks": blocks, "uses": uses}))
     };
     Ok(json!({
         "clock": clock,
@@ -82,6 +81,11 @@ fn fixture(version: u32, extension: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/v{version}.{extension}"))
 }
 
+fn open_fixture(version: u32, folder: &Path) -> Result<Store> {
+    fs::write(folder.join(FILE_NAME), zstd::decode_all(fs::File::open(fixture(version, "backup"))?)?)?;
+    Ok(Store::open(folder)?)
+}
+
 #[test]
 fn a_store_of_every_format_version_opens_whole() -> Result {
     let current = Format::CURRENT.version();
@@ -94,20 +98,88 @@ fn a_store_of_every_format_version_opens_whole() -> Result {
     }
     for version in 1..=current {
         let folder = tempfile::tempdir()?;
-        fs::write(folder.path().join(FILE_NAME), zstd::decode_all(fs::File::open(fixture(version, "backup"))?)?)?;
-        let store = Store::open(folder.path())?;
+        let store = open_fixture(version, folder.path())?;
         assert_eq!(contents(&store)?, serde_json::from_slice::<Value>(&fs::read(fixture(version, "json"))?)?);
     }
     Ok(())
 }
 
-const NEXT: Format = Format(&[|transaction| Ok(transaction.delete_table(MODELS).map(drop)?)]);
+#[test]
+fn what_version_1_knew_is_known_and_its_blocks_are_not_raised() -> Result {
+    let (folder, shared) = (tempfile::tempdir()?, new_state());
+    let state = &mut *shared.lock();
+    let everything = json!({"maxResponse": "Revoke", "defaults": [{"match": {}, "spec": {"response": "Revoke"}}]});
+    state.engine = nhiguard_engine::Engine::new(Arc::new(serde_json::from_value(everything)?));
+    open_fixture(1, folder.path())?.load(state)?;
+    let (engine, user) = (&mut state.engine, "system:serviceaccount:billing:reminder");
+    let known = Event {
+        time: engine.clock() + MINUTE,
+        user,
+        agent: "reminder/v1.0.0",
+        verb: "get",
+        resource: "secrets",
+        namespace: "billing",
+        name: "database",
+        code: 200,
+        ..Event::default()
+    };
+    let scored = engine.observe(&known);
+    assert!(!scored.new && !scored.suspect, "{scored:?}");
+    let scored = engine.observe(&Event { verb: "list", namespace: "", name: "", ..known });
+    assert!(scored.new && scored.evidence > 0.0, "{scored:?}");
+
+    let blocked = engine.view("system:serviceaccount:billing:invoicer", engine.clock());
+    let actions: Vec<_> = blocked.suspects.iter().filter_map(|suspect| suspect.action).collect();
+    assert_eq!(actions, [nhiguard_engine::spec::Response::Annotate]);
+    Ok(())
+}
+
+#[test]
+fn a_later_release_reads_todays_records_with_a_field_and_a_kind_more() -> Result {
+    #[derive(serde::Deserialize, PartialEq, Debug)]
+    #[serde(rename_all = "snake_case")]
+    enum LaterKind {
+        Invented,
+        TokenAwayFromPod,
+    }
+    #[derive(serde::Deserialize)]
+    struct LaterSuspicion {
+        #[serde(default)]
+        invented: Option<u32>,
+        finding: String,
+        kind: LaterKind,
+    }
+    #[derive(serde::Deserialize)]
+    struct LaterToken {
+        suspicion: Option<LaterSuspicion>,
+    }
+    #[derive(serde::Deserialize)]
+    struct LaterIdentity {
+        #[serde(default)]
+        invented: Vec<String>,
+        tokens: BTreeMap<u64, LaterToken>,
+    }
+    let folder = tempfile::tempdir()?;
+    let later: LaterIdentity = open_fixture(Format::CURRENT.version(), folder.path())?.with(|database| {
+        let identities = database.begin_read()?.open_table(IDENTITIES)?;
+        let stored = identities.get("system:serviceaccount:billing:invoicer")?;
+        decode(stored.ok_or_else(|| StoreError::Damaged("no identity".to_owned()))?.value())
+    })?;
+    let mut suspicions = later.tokens.values().filter_map(|token| token.suspicion.as_ref());
+    assert!(
+        suspicions.any(|it| it.kind == LaterKind::TokenAwayFromPod && it.invented.is_none() && !it.finding.is_empty())
+    );
+    assert!(later.invented.is_empty());
+    Ok(())
+}
+
+const NEXT: Format = Format(&[v1::migrate, |transaction| Ok(transaction.delete_table(MODELS).map(drop)?)]);
 
 #[test]
 fn the_copy_kept_before_a_migration_makes_a_rollback_work() -> Result {
     let folder = tempfile::tempdir()?;
     let (folder, before) = (folder.path(), contents(&fill(folder.path())?)?);
-    let failing = Format(&[|transaction| {
+    let failing = Format(&[v1::migrate, |transaction| {
         transaction.delete_table(MODELS)?;
         Err(StoreError::Damaged("halfway".to_owned()))
     }]);
@@ -119,9 +191,9 @@ fn the_copy_kept_before_a_migration_makes_a_rollback_work() -> Result {
     let crashed = fs::read(folder.join(FILE_NAME))?;
     drop(migrated);
     for bytes in [crashed, fs::read(folder.join(FILE_NAME))?] {
-        assert!(refusal(folder, &bytes)?.is_some_and(|why| why.contains("format version 2")));
+        assert!(refusal(folder, &bytes)?.is_some_and(|why| why.contains("format version 3")));
     }
-    restore_from(&folder.join("nhiguard.v1.backup"), folder)?;
+    restore_from(&folder.join("nhiguard.v2.backup"), folder)?;
     assert_eq!(contents(&Store::open(folder)?)?, before);
     Ok(())
 }

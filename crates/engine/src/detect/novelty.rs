@@ -9,6 +9,7 @@ use crate::tuning::cause::OPEN_WATCH;
 use crate::vocabulary::event::Event;
 use crate::vocabulary::hash;
 use crate::vocabulary::operation::{self, Action, Operation};
+use crate::vocabulary::time::HOUR;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Novelty {
@@ -19,8 +20,8 @@ pub(crate) struct Novelty {
     /// It is new only in form: the account could already see all this, did it before the log began, or meets such
     /// names all the time.
     pub is_familiar: bool,
-    /// The places in the baseline of what is not new.
-    pub used: SmallVec<[usize; 4]>,
+    /// The keys of what is not new, unless its use was noted a moment ago.
+    pub used: SmallVec<[u64; 4]>,
 }
 
 impl Novelty {
@@ -39,11 +40,10 @@ pub(crate) fn detect(context: Context<'_>, caller: &Caller) -> Novelty {
     let (baseline, mut used) = (context.baseline(), SmallVec::new());
     let mut is_known = |key: u64| {
         // What one replica began, another may repeat. A stranger gets no such credit.
-        let found = baseline
-            .entries
-            .get_full(&key)
-            .filter(|(.., entry)| entry.acceptance == Acceptance::Trusted || !caller.is_stranger());
-        found.inspect(|&(index, ..)| used.push(index)).is_some()
+        let found =
+            baseline.entries.get(&key).filter(|entry| entry.acceptance == Acceptance::Trusted || !caller.is_stranger());
+        used.extend(found.filter(|entry| event.time - entry.used.time() > HOUR).map(|_| key));
+        found.is_some()
     };
     let mut unknown = |key: u64, level: Level| {
         let known = is_known(key) || (event.denied() && is_known(baseline::refused_key(key)));

@@ -11,8 +11,8 @@ const MAX_ENTRIES: usize = 4096;
 impl Baseline {
     /// Learns a lesson, or notes that it is still in use.
     pub fn learn(&mut self, lesson: &Lesson, acceptance: Acceptance, time: Time) {
-        if let Some(index) = self.entries.get_index_of(&lesson.key) {
-            return self.touch(index, time);
+        if self.entries.contains_key(&lesson.key) {
+            return self.touch(lesson.key, time);
         }
         if lesson.level == Level::Name && self.habits.get(&lesson.habit).is_some_and(|habit| habit.names >= MAX_NAMES) {
             return;
@@ -43,9 +43,10 @@ impl Baseline {
         list.insert(lesson.key, words.clone());
     }
 
-    pub(crate) fn touch(&mut self, index: usize, time: Time) {
-        let entry = &mut self.entries[index];
-        entry.used = entry.used.max(Seconds::of(time));
+    pub(crate) fn touch(&mut self, key: u64, time: Time) {
+        if let Some(entry) = self.entries.get_mut(&key) {
+            entry.used = entry.used.max(Seconds::of(time));
+        }
     }
 
     /// Counts a call, and keeps the words for its operation the first time.

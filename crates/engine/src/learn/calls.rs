@@ -9,6 +9,7 @@ use crate::policy::rules::{Nature, Rules};
 use crate::state::baseline::{self, Acceptance, Baseline, Lesson, Level};
 use crate::state::evidence::{CauseKind, Detail};
 use crate::state::token::{Basis, Caller, Place};
+use crate::tuning::FIRST_CALLS;
 use crate::vocabulary::event::{Event, Signals};
 use crate::vocabulary::finding::{Decision, Withheld};
 use crate::vocabulary::names;
@@ -117,8 +118,13 @@ fn program_lesson(
             || !context.is_mature_at(context.event.time)
             || seen.causes.find(|kind| kind == CauseKind::Release).is_some()
     };
+    // A quiet account shows its programs long after its start, each at plain work.
+    let is_plain_work = !seen.rules.iter().any(|matched| matched.step)
+        && context.event.succeeded()
+        && !context.operation.is_routine(context.event);
+    let is_among_first = context.baseline().calls < FIRST_CALLS && !context.is_mature_at(context.event.time);
     let acceptance = match program {
-        _ if weighed.program_is_explained => Acceptance::Trusted,
+        _ if weighed.program_is_explained || (is_plain_work && is_among_first) => Acceptance::Trusted,
         Program::Other if is_expected() => Acceptance::Provisional,
         Program::Other => Acceptance::Doubted,
         _ => Acceptance::Trusted,
@@ -160,7 +166,7 @@ fn unseen_steps(rules: &Rules, event: &Event<'_>) -> Vec<Lesson> {
 impl Baseline {
     pub(crate) fn teach(&mut self, teaching: &Teaching, seen: &Observations, event: &Event<'_>, operation: Operation) {
         if teaching.is_use {
-            seen.novelty.used.iter().for_each(|&index| self.touch(index, event.time));
+            seen.novelty.used.iter().for_each(|&key| self.touch(key, event.time));
         }
         if teaching.is_practice {
             self.practise(operation.key, || operation.action.phrase(&operation::target(event)));

@@ -149,7 +149,7 @@ impl Policy {
         matches!(names::service_account(user), Some((namespace, OPERATOR_ACCOUNT | SIDECAR_ACCOUNT)) if namespace == self.namespace)
     }
 
-    pub(crate) fn uses(&self, layer: Layer) -> bool {
+    pub fn uses(&self, layer: Layer) -> bool {
         !self.disabled_layers.contains(&layer)
             && (!OPTIONAL_LAYERS.contains(&layer) || self.enabled_layers.contains(&layer))
     }

@@ -35,6 +35,18 @@ pub(super) fn maturity(context: Context<'_>) -> f32 {
     if calling_for >= warm_up { 1.0 } else { ((calling_for / warm_up - 0.2) / 0.8).max(0.0) }
 }
 
+/// From 0 to 1 as a quiet account, which needs hours for what a busy one shows in minutes, makes its first calls.
+pub(super) fn acquaintance(context: Context<'_>, caller: &Caller) -> f32 {
+    let (calls, calling_for) = (context.baseline().calls, context.event.time - context.record().first);
+    let is_quiet = calling_for > calls as i64 * tuning::QUIET;
+    let is_own = caller.program.is_none() && calls > 0 && !context.event.denied();
+    if is_quiet && is_own && !context.is_mature_at(context.event.time) {
+        (calls as f32 / tuning::FEW_CALLS as f32).min(1.0)
+    } else {
+        1.0
+    }
+}
+
 pub(super) fn weigh(context: Context<'_>, caller: &Caller, seen: &Observations, weighed: &mut Weighed) {
     let (Context { event, operation, .. }, baseline) = (context, context.baseline());
     let cause = explanation(caller, seen);
@@ -45,7 +57,7 @@ pub(super) fn weigh(context: Context<'_>, caller: &Caller, seen: &Observations, 
         _ if !event.denied() && (baseline.is_wide() || !seen.causes.all.is_empty()) => factor::WIDE,
         _ if event.time < context.record().waking_until => factor::JUST_WOKEN,
         _ => 1.0,
-    } * if is_stranger(seen) { 1.0 } else { maturity(context) };
+    } * if is_stranger(seen) { 1.0 } else { maturity(context) * acquaintance(context, caller) };
 
     if let Some(program) = caller.program.as_deref().filter(|_| baseline.programs > 0) {
         let key = baseline::program_key(program);

@@ -1,6 +1,6 @@
 //! The weight of the rules that a call matches. They describe one act, so the gravest speaks for all.
 
-use super::novelty::{explanation, is_on_duty, is_stranger, maturity};
+use super::novelty::{acquaintance, explanation, is_on_duty, is_stranger, maturity};
 use super::weighed::{StepAct, Weighed};
 use crate::context::{Context, UserKind};
 use crate::detect::Observations;
@@ -22,7 +22,7 @@ pub(super) fn weigh(
     if !context.policy().uses(Layer::Rules) {
         return;
     }
-    let is_early = !(context.is_warm() || is_stranger(seen));
+    let is_early = !(is_stranger(seen) || (context.is_warm() && acquaintance(context, caller) >= 0.5));
     let counts = |matched: &&Matched| {
         matched.step && !is_on_duty(context, caller, seen) && (!is_early || matched.nature == Nature::Hostile)
     };
@@ -95,7 +95,9 @@ fn weigh_new_step(
         None => context.event.denied() && !is_sweep,
     };
     let may_be_habit = caller.program.is_none()
- && step.nature != Nature::Hostile && context.baseline().calls < FEW_CALLS && !context.is_mature_at(context.event.time);
+        && step.nature != Nature::Hostile
+        && context.baseline().calls < FEW_CALLS
+        && !context.is_mature_at(context.event.time);
     let is_sign = cause.is_none() && !(got_nowhere || may_be_habit) && context.subject.kind != UserKind::Anonymous;
     weighed.step = Some(if is_sign { StepAct::New } else { StepAct::Explained });
     weighed.has_cause = any.is_some() || context.event.denied() && refused_by.is_none();
@@ -116,6 +118,7 @@ fn ordinary(context: Context<'_>, caller: &Caller, seen: &Observations, matched:
     // An account with few calls has not had the chance to show what it deploys.
     let surprise = baseline.variety(baseline.operations).surprise().max(if by_hand { factor::BY_HAND } else { 0.0 });
     let confidence = surprise * if baseline.programs == 0 && context.is_warm() { 1.0 } else { maturity(context) };
+    let confidence = confidence * acquaintance(context, caller);
     let is_its_work = matched.nature == Nature::Deploying && (baseline.is_wide() || !seen.causes.all.is_empty());
     weight::RULE[matched.severity as usize]
         * match matched.nature {

@@ -26,7 +26,7 @@ fn known_calls_in_an_unknown_amount_are_an_alert_unless_it_is_a_catch_up() {
         match before {
             "a new pod" => (by, _) = (replica(), world.tell_of_pod(replica())),
             "errors" => world.repeat(3, &[Event { code: 503, ..owner() }]),
-            "its own silence" => world.wait(HOUR),
+            "its own silence" => world.wait(HOUR / 7),
             "a gap in the log" => world.now = world.now + DAY,
             _ => {}
         }

@@ -1,13 +1,15 @@
-//! Prints the tables of docs/detection.md: `make study CORPUS=FOLDER`.
+//! Prints the tables of docs/results.md: `make study CORPUS=FOLDER`.
 
 use std::collections::HashSet;
 use std::error::Error;
 use std::path::PathBuf;
 
 use nhiguard_engine::time::SECOND;
-use nhiguard_engine::{Class, Decision, Policy, names};
+use nhiguard_engine::{Class, Decision, Layer, Policy, names};
 use nhiguard_investigate::fingerprint;
 use nhiguard_sim::fleet::Fleet;
+use nhiguard_sim::mimics::{self, Mimic};
+use nhiguard_sim::study::layers::{self, LEARNED};
 use nhiguard_sim::study::{Grade, Recording, Rewrite, Run, stretched};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -50,6 +52,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     paces(&recording, &run);
     fleets()?;
+    learned_layers()?;
     fingerprints(&recording);
     Ok(())
 }
@@ -95,6 +98,37 @@ fn fleets() -> Result<(), String> {
         findings.iter().take(8).for_each(|finding| {
             eprintln!("  {} {} {:?} {}", finding.time, finding.identities[0], finding.kind, finding.reasons[0])
         });
+    }
+    Ok(())
+}
+
+fn learned_layers() -> Result<(), String> {
+    // No test and no tuning uses these seeds.
+    let (seeds, fleet) = (1001..1021_u64, Fleet::default());
+    let stories = Mimic::ALL.map(|mimic| seeds.clone().map(|seed| mimic.generate(seed)).collect::<Vec<_>>());
+    let (fleets, busy) = ([fleet.generate(1001)], (2001..2201).map(Mimic::absent).collect::<Vec<_>>());
+    let names = Mimic::ALL.map(|mimic| format!("{mimic:?}")).join(" | ");
+    println!(
+        "\nOf {} mimics, and alerts in 1,000 account-days:\n\n| Layers | {names} | Fleet | Busy |",
+        stories[0].len()
+    );
+    println!("{}|", "|---".repeat(Mimic::ALL.len() + 3));
+    let those = |keep: &dyn Fn(Layer) -> bool| LEARNED.into_iter().filter(|&layer| keep(layer)).collect::<Vec<_>>();
+    let whole =
+        [("None", those(&|_| false)), ("Default", those(&|it| Policy::default().uses(it))), ("All", those(&|_| true))];
+    let alone = LEARNED.map(|layer| (format!("{layer:?} alone"), vec![layer]));
+    let removed = LEARNED.map(|layer| (format!("All but {layer:?}"), those(&|other| other != layer)));
+    for (name, on) in whole.map(|(name, on)| (name.to_owned(), on)).into_iter().chain(alone).chain(removed) {
+        let policy = layers::with_only(&on);
+        print!("| {name} |");
+        for stories in &stories {
+            let noticed = stories.iter().map(|story| layers::is_noticed(story, policy.clone()).map(usize::from));
+            print!(" {} |", noticed.sum::<Result<usize, _>>()?);
+        }
+        for (logs, days) in [(&fleets[..], fleet.account_days()), (&busy, busy.len() as f64 * mimics::DAYS as f64)] {
+            print!(" {:.1} |", 1000.0 * layers::alerts(logs, &policy)? as f64 / days);
+        }
+        println!();
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Grades the engine on a labelled recording: a folder with `audit.jsonl.zst`, `objects.json.zst` and `labels.json`.
 
+pub mod layers;
 mod rewrite;
 
 use std::collections::{BTreeMap, BTreeSet};
