@@ -64,13 +64,14 @@ generate: ## Rewrites the files that are made from code
 	cargo build $(ALL)
 	$(TARGET)/debug/nhiguard crd | tee crds/nhiprofiles.yaml > charts/nhiguard/files/nhiprofiles.yaml
 	$(TARGET)/debug/nhiguard control-plane-accounts > charts/nhiguard/files/control-plane-accounts.json
+	$(TARGET)/debug/nhiguard rules > docs/rules.md
 	helm template nhiguard charts/nhiguard --namespace nhiguard > deploy/nhiguard.yaml
 
 pace: ## Retrains the pace classifier's shipped weights
 	cargo run --locked --release -p nhiguard-sim --bin train-pace > $(TARGET)/pace.json
 	mv $(TARGET)/pace.json crates/engine/src/layers/pace.json
 
-study: ## The tables of docs/detection.md, from the labelled recording in CORPUS
+study: ## The tables of docs/results.md, from the labelled recording in CORPUS
 	cargo run --locked --release -p nhiguard-sim --bin study -- $(CORPUS)
 
 bench: ## Speed and memory, beside the peers on PATH. PARTS picks from scan, engine, investigate and live

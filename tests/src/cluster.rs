@@ -16,7 +16,7 @@ use crate::{kubelet, until};
 
 const POLICY: &str = include_str!("../../deploy/audit-policy.yaml");
 /// The fewer controllers, the quicker the start. No kubelet reports for the node, so its controller is left out.
-const CONTROLLERS: &str = "deployment,replicaset,daemonset,job,disruption,serviceaccount,serviceaccount-token,garbagecollector,namespace,clusterrole-aggregation";
+const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,disruption,serviceaccount,serviceaccount-token,garbagecollector,namespace,clusterrole-aggregation";
 
 pub(crate) struct Shape {
     pub address: &'static str,

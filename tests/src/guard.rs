@@ -229,6 +229,9 @@ impl Drop for Guard {
         // The test runner shows this only for a test that failed.
         if std::thread::current().name() != Some("main") {
             println!("operator:\n{}\nsidecar:\n{}", self.operator.end_of_log(), self.sidecar.end_of_log());
+            for finding in self.findings().iter().take(20) {
+                println!("{} {:?}: {}", finding.decision, finding.identities, finding.reasons.join("; "));
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ mod kubelet;
 mod load;
 mod node;
 mod process;
+mod webhooks;
 mod workload;
 
 use std::path::{Path, PathBuf};

@@ -3,8 +3,8 @@
 use anyhow::Context;
 use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
-use kube::ResourceExt;
 use kube::api::{ListParams, PostParams};
+use kube::{Api, Client, ResourceExt};
 
 use crate::{Caller, Cluster, until};
 
@@ -58,10 +58,19 @@ subjects: [{{kind: ServiceAccount, name: {name}, namespace: {NAMESPACE}}}]",
 
     /// An account and a Deployment that runs as it. With an empty `spec`, the operator makes the profile.
     pub async fn deploy(&self, name: &str, replicas: usize, spec: &str) -> anyhow::Result<Vec<Replica>> {
+        self.workload("Deployment", name, replicas, spec).await
+    }
+
+    /// An account and a StatefulSet of one pod.
+    pub async fn stateful_set(&self, name: &str, spec: &str) -> anyhow::Result<Replica> {
+        Ok(self.workload("StatefulSet", name, 1, spec).await?.remove(0))
+    }
+
+    async fn workload(&self, kind: &str, name: &str, replicas: usize, spec: &str) -> anyhow::Result<Vec<Replica>> {
         self.account(name, spec).await?;
         let template = format!("{{metadata: {{labels: {{app: {name}}}}}, spec: {}}}", pod_spec(name));
         self.apply(&format!(
-            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {name}, namespace: {NAMESPACE}}}
+            "apiVersion: apps/v1\nkind: {kind}\nmetadata: {{name: {name}, namespace: {NAMESPACE}}}
 spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, template: {template}}}"
         ))
         .await?;
@@ -101,9 +110,11 @@ spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, templa
                 replicas.push(self.real_replica(name, uid).await?);
                 continue;
             }
-            let token = self
-                .mint(NAMESPACE, app, TokenRequestSpec { bound_object_ref: Some(bound), ..TokenRequestSpec::default() })
-                .await?;
+            let spec = TokenRequestSpec { bound_object_ref: Some(bound), ..TokenRequestSpec::default() };
+            let kubelet = self.kubeconfig(&format!("kubelet-{uid}"), &self.token_of("kubelet")?)?;
+            let kubelet = nhiguard_runtime::connect(Some(&kubelet), None).await?;
+            // A kubelet may mint once the API server has seen that the pod is its own.
+            let token = until("a token", async || mint(&kubelet, NAMESPACE, app, spec.clone()).await.map(Some)).await?;
             let caller = Caller::new(self, address(&pod).context("a pod with no address")?, token)?;
             for _ in 0..10 {
                 until("a call to succeed", async || Ok((caller.work().await? == 200).then_some(()))).await?;
@@ -113,16 +124,17 @@ spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, templa
         Ok(replicas)
     }
 
-    /// A pod that makes its own calls. Its caller has the token that the kubelet gave it, and calls from the node.
-    async fn real_replica(&self, name: String, uid: String) -> anyhow::Result<Replica> {
-        let volume = std::fs::read_dir(format!("/var/lib/kubelet/pods/{uid}/volumes/kubernetes.io~projected"))?
+    /// A caller on the node, with the token that the kubelet gave a real pod.
+    pub fn holder_of(&self, pod_uid: &str) -> anyhow::Result<Caller> {
+        let volume = std::fs::read_dir(format!("/var/lib/kubelet/pods/{pod_uid}/volumes/kubernetes.io~projected"))?
             .next()
             .context("no token volume")??;
-        let replica = Replica {
-            caller: Caller::new(self, self.server.ip(), std::fs::read_to_string(volume.path().join("token"))?)?,
-            name,
-            uid,
-        };
+        Caller::new(self, self.server.ip(), std::fs::read_to_string(volume.path().join("token"))?)
+    }
+
+    /// A pod that makes its own calls.
+    async fn real_replica(&self, name: String, uid: String) -> anyhow::Result<Replica> {
+        let replica = Replica { caller: self.holder_of(&uid)?, name, uid };
         until("its first calls", async || {
             Ok((replica.statuses()?.iter().filter(|&&status| status == 200).count() >= 5).then_some(()))
         })
@@ -133,17 +145,17 @@ spec: {{replicas: {replicas}, selector: {{matchLabels: {{app: {name}}}}}, templa
     /// A token that is bound to nothing. With no audience it is for the API server.
     pub async fn token(&self, namespace: &str, account: &str, audience: Option<&str>) -> anyhow::Result<String> {
         let audiences = audience.map(str::to_owned).into_iter().collect();
-        self.mint(namespace, account, TokenRequestSpec { audiences, ..TokenRequestSpec::default() }).await
+        mint(&self.client, namespace, account, TokenRequestSpec { audiences, ..TokenRequestSpec::default() }).await
     }
+}
 
-    async fn mint(&self, namespace: &str, account: &str, spec: TokenRequestSpec) -> anyhow::Result<String> {
-        let request = TokenRequest { spec, ..TokenRequest::default() };
-        let minted = self
-            .api::<ServiceAccount>(namespace)
-            .create_token_request(account, &PostParams::default(), &request)
-            .await?;
-        Ok(minted.status.context("no token was issued")?.token)
-    }
+async fn mint(client: &Client, namespace: &str, account: &str, spec: TokenRequestSpec) -> anyhow::Result<String> {
+    let (accounts, request) = (
+        Api::<ServiceAccount>::namespaced(client.clone(), namespace),
+        TokenRequest { spec, ..TokenRequest::default() },
+    );
+    let minted = accounts.create_token_request(account, &PostParams::default(), &request).await?;
+    Ok(minted.status.context("no token was issued")?.token)
 }
 
 fn pod_spec(account: &str) -> String {

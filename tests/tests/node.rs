@@ -28,6 +28,7 @@ async fn story(cluster: &mut Cluster) -> Result<()> {
     defaults_only_annotate(cluster).await?;
     let denied = enforce(cluster).await?;
     revoke(cluster).await?;
+    revoke_a_silent_pod(cluster).await?;
     survive(cluster, &denied).await?;
     helm(cluster, "uninstall nhiguard --wait", "").await?;
     assert_eq!(cluster.kubectl("get validatingwebhookconfigurations,validatingadmissionpolicies -o name").await?, "");
@@ -147,8 +148,6 @@ async fn enforce(cluster: &mut Cluster) -> Result<Vec<Replica>> {
 async fn revoke(cluster: &Cluster) -> Result<()> {
     let replicas = cluster.deploy("revoked", 2, "{response: Revoke}").await?;
     let (thief, before) = (replicas[0].caller.stolen(), replicas[1].statuses()?.len());
-    // The first call is the ALERT, and the second decides.
-    thief.work().await?;
     let deciding = Instant::now();
     while thief.work().await? == 200 && deciding.elapsed() < Duration::from_secs(90) {
         tokio::time::sleep(Duration::from_millis(5)).await;
@@ -159,6 +158,27 @@ async fn revoke(cluster: &Cluster) -> Result<()> {
     assert!(cluster.replicas("revoked", 2).await?.iter().all(|replica| replica.uid != replicas[0].uid));
     assert!(replicas[1].statuses()?[before..].iter().all(|&status| status == 200));
     Ok(())
+}
+
+async fn revoke_a_silent_pod(cluster: &Cluster) -> Result<()> {
+    cluster.account("silent", "{response: Revoke}").await?;
+    cluster.kubectl("create clusterrolebinding silent --clusterrole edit --serviceaccount shop:silent").await?;
+    let pod = "{serviceAccountName: silent, containers: [{name: app, image: 'shop-app:1.4.0', args: [idle]}]}";
+    cluster
+        .apply(&format!(
+            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: silent, namespace: shop}}
+spec: {{selector: {{matchLabels: {{app: silent}}}}, template: {{metadata: {{labels: {{app: silent}}}}, spec: {pod}}}}}"
+        ))
+        .await?;
+    cluster.kubectl("-n shop rollout status deployment/silent --timeout 90s").await?;
+    let uid = cluster.kubectl("-n shop get pods -l app=silent -o jsonpath={.items[0].metadata.uid}").await?;
+    // So soon after its start, a first address might be the pod's own way out.
+    tokio::time::sleep(Duration::from_secs(11)).await;
+
+    let thief = cluster.holder_of(&uid)?.stolen();
+    assert_eq!(thief.get("/api/v1/secrets").await?, 200);
+    assert_eq!(cluster.outcome("silent", Done::Evicted).await?.0.credential, format!("pod:{uid}"));
+    thief.until_unauthorized().await
 }
 
 /// With the manual's two commands.

@@ -14,6 +14,7 @@ mod output;
 mod probe;
 mod profiles;
 mod revoke;
+mod rules;
 mod scan;
 mod services;
 mod simulate;
@@ -77,6 +78,9 @@ enum Command {
     /// Print the accounts in kube-system that are never denied or revoked
     #[command(hide = true)]
     ControlPlaneAccounts,
+    /// Print the manual's page of built-in rules
+    #[command(hide = true)]
+    Rules,
 }
 
 pub fn main() -> ExitCode {
@@ -94,6 +98,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::ControlPlaneAccounts => Ok(output::print(&serde_json::to_string_pretty(
             &nhiguard_engine::names::control_plane().collect::<Vec<_>>(),
         )?)?),
+        Command::Rules => Ok(output::print(&rules::page())?),
         Command::Investigate(command) => block_on(investigate::run(command)),
         Command::Revoke(args) => block_on(revoke::run(&args)),
         Command::Completion { shell } => {

@@ -64,8 +64,8 @@ pub const SIGN_LASTS: Span = DAY;
 /// The odds that a caller is compromised: at the start, then in nats for each sign and for each call that shows one.
 pub const ODDS: (f64, f64, f64) = (1e-4, 7.0, 1.0);
 
-/// How long an account takes to show its habits, unless `learningPeriod` is shorter. The first fifth is all its own.
-pub const WARM_UP: Span = 10 * MINUTE;
+/// How long an account takes to show its habits: `learningPeriod`, held between these. The first fifth is all its own.
+pub const WARM_UP: (Span, Span) = (5 * SECOND, 10 * MINUTE);
 /// Until `learningPeriod` is over, an account with fewer calls than this has not shown its rarer habits.
 pub const FEW_CALLS: u64 = 300;
 /// Nor, with fewer than this, its programs.

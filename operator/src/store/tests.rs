@@ -26,7 +26,8 @@ fn fill(folder: &Path) -> Result<Store> {
     let (store, shared, mut changes) = (Store::open(folder)?, new_state(), Changes::default());
     let fleet = Fleet { accounts: 10, length: 3 * HOUR, pace: MINUTE, ..Fleet::default() };
     let logs = [fleet.generate(1), Scenario::Coordinated.generate(1), Scenario::Rogue.generate(1)];
-    let mut events: Vec<_> = logs.iter().flat_map(|log| &log.calls).map(|call| call.event()).collect();
+    let theft = logs[2].calls.last().map(|call| call.stolen(call.time + HOUR)).ok_or("no calls")?;
+    let mut events: Vec<_> = logs.iter().flat_map(|log| &log.calls).chain(&theft).map(|call| call.event()).collect();
     events.sort_by_key(|event| event.time);
     let last = *events.last().ok_or("no events")?;
     events.push(Event { fingerprint: 7, pod_uid: "", credential_id: "", legacy_secret: "old", ..last });

@@ -22,13 +22,28 @@ async fn story() -> anyhow::Result<()> {
     let started = Instant::now();
     let step = |text: &str| println!("\n[{:4.1} s] {text}", started.elapsed().as_secs_f32());
     step("Starting etcd, kube-apiserver and kube-controller-manager on loopback, then the operator and a sidecar.");
-    let guard = Guard::start("maxResponse: Revoke").await?;
+    // Learning takes a week by default.
+    let mut guard = Guard::start("{maxResponse: Revoke, learningPeriod: 2s}").await?;
+    guard.add_authorization().await?;
     let cluster = &guard.cluster;
     let show = async |arguments: &str| {
         println!("$ kubectl {arguments}\n{}", cluster.kubectl(arguments).await?.trim_end());
         anyhow::Ok(())
     };
     let (profiles, pods) = (format!("-n {NAMESPACE} get nhiprofiles cart"), format!("-n {NAMESPACE} get pods"));
+
+    step("Deploying search, with guard: true. RBAC lets it read every Secret, and it has never read one.");
+    cluster.kubectl("create clusterrolebinding search --clusterrole edit --serviceaccount shop:search").await?;
+    let mut intruder = cluster.deploy("search", 1, "{guard: true}").await?.remove(0).caller;
+    let search = intruder.keep_working();
+    guard.status("search", |status| status.permits.as_ref().is_some_and(|permits| permits.guarded)).await?;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    step("The guard is armed. Somebody inside its pod asks for all Secrets.");
+    intruder.agent = "curl/8.5.0";
+    let (code, response) = intruder.send("GET", "/api/v1/secrets", "", "").await?;
+    let body: serde_json::Value = serde_json::from_str(response.split_once("\r\n\r\n").unwrap_or_default().1)?;
+    println!("the first call: HTTP {code}\n{}", body["message"].as_str().unwrap_or_default());
+    ensure!(code == 403, "the guard served the call");
 
     step("Deploying two replicas of cart, with response: Revoke. Each reads its ConfigMap five times a second.");
     let replicas = cluster.deploy("cart", 2, "{lifecycle: Persistent, response: Revoke}").await?;
@@ -43,14 +58,14 @@ async fn story() -> anyhow::Result<()> {
         victim.name, victim.caller.address, thief.address
     ));
     let stolen = Instant::now();
-    for _ in 0..3 {
-        println!("the copy reads the ConfigMap: HTTP {}", thief.work().await?);
-    }
+    println!("the copy reads the ConfigMap: HTTP {}", thief.work().await?);
     let status = guard.status("cart", |status| status.decision == Decision::Block).await?;
     step(&format!("BLOCK, {:.2} s after the first stolen call.", stolen.elapsed().as_secs_f32()));
     show(&profiles).await?;
     status.suspects[0].reasons.iter().for_each(|reason| println!("reason: {reason}"));
     println!("outcome: {}", guard.outcome("cart", Done::Evicted).await?.1);
+
+    println!("the copy tries again: HTTP {}", thief.work().await?);
 
     step("Waiting for the API server's 10 s cache of the token to run out.");
     thief.until_unauthorized().await?;
@@ -64,7 +79,7 @@ async fn story() -> anyhow::Result<()> {
         traffic.succeeded(),
         traffic.failed()
     ));
-    ensure!(traffic.failed() == 0, "the other replica was affected");
+    ensure!(traffic.failed() + search.failed() == 0, "rightful work was affected");
 
     std::env::args().nth(1).map_or(Ok(()), |folder| record(&guard, Path::new(&folder)))
 }

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use nhiguard_engine::time::{HOUR, MINUTE, SECOND, Span};
-use nhiguard_engine::{Decision, Time};
+use nhiguard_engine::Decision;
+use nhiguard_engine::time::{MINUTE, SECOND, Span};
 use nhiguard_investigate::Snapshot;
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::{Call, Log};
@@ -29,9 +29,7 @@ struct Story {
 
 impl Story {
     fn new(seed: u64, length: Span, thefts: usize) -> Self {
-        // The detectors expect scheduled work at round times, once they have seen an hour of calls.
-        let step = if length < HOUR { 10 * SECOND } else { HOUR };
-        let start = Time((nhiguard_runtime::now().0 - length) / step * step);
+        let start = nhiguard_runtime::now() + -length;
         let fleet = Fleet { accounts: 30, start, length, pace: length / 400, ..Fleet::default() };
         let (mut log, mut victims) = (fleet.generate(seed), BTreeSet::new());
         let count = log.calls.len();

@@ -1,8 +1,10 @@
 //! nhiguard against a real API server. Each test has a control plane of its own.
 
 mod chart;
+mod confine;
 mod faults;
 mod grpc;
+mod guard;
 mod investigate;
 mod listeners;
 mod outputs;

@@ -45,7 +45,7 @@ async fn a_stolen_pod_token_is_revoked_and_the_other_replica_never_fails() -> Re
 }
 
 /// A client outside the cluster that has made its usual call often enough to have a habit.
-async fn outsider(guard: &Guard, address: &str, token: String) -> Result<Caller> {
+pub async fn outsider(guard: &Guard, address: &str, token: String) -> Result<Caller> {
     let caller = Caller::new(&guard.cluster, address.parse()?, token)?;
     for _ in 0..150 {
         caller.work().await?;
@@ -53,7 +53,7 @@ async fn outsider(guard: &Guard, address: &str, token: String) -> Result<Caller>
     Ok(caller)
 }
 
-async fn legacy_token(guard: &Guard, account: &str, spec: &str) -> Result<String> {
+pub async fn legacy_token(guard: &Guard, account: &str, spec: &str) -> Result<String> {
     guard.cluster.account(account, spec).await?;
     let metadata = format!(
         "{{name: {account}-token, namespace: {NAMESPACE}, annotations: {{kubernetes.io/service-account.name: {account}}}}}"
@@ -73,7 +73,7 @@ async fn legacy_token(guard: &Guard, account: &str, spec: &str) -> Result<String
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_legacy_token_that_its_owner_still_uses_is_revoked_only_with_the_opt_in() -> Result<()> {
-    let guard = Guard::start("{maxResponse: Revoke, learningPeriod: 0s}").await?;
+    let guard = Guard::start(MAY_REVOKE).await?;
     let cautious = outsider(&guard, "127.0.3.1", legacy_token(&guard, "cautious", REVOKE).await?).await?;
     cautious.stolen().pry().await?;
     let (suspect, message) = guard.outcome("cautious", Done::Annotated).await?;
@@ -98,7 +98,7 @@ async fn a_legacy_token_that_its_owner_still_uses_is_revoked_only_with_the_opt_i
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_unbound_token_cannot_be_ended_alone_and_the_command_given_ends_it() -> Result<()> {
-    let guard = Guard::start("{maxResponse: Revoke, learningPeriod: 0s}").await?;
+    let guard = Guard::start(MAY_REVOKE).await?;
     guard.cluster.account("ci", REVOKE).await?;
     let owner = outsider(&guard, "127.0.3.1", guard.cluster.token(NAMESPACE, "ci", None).await?).await?;
     owner.stolen().pry().await?;
@@ -118,7 +118,7 @@ async fn an_unbound_token_cannot_be_ended_alone_and_the_command_given_ends_it() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_secret_that_has_become_another_accounts_is_left_alone() -> Result<()> {
-    let mut guard = Guard::start("{maxResponse: Revoke, learningPeriod: 0s}").await?;
+    let mut guard = Guard::start(MAY_REVOKE).await?;
     let token = legacy_token(&guard, "ci", "{response: Revoke, optIn: [WholeAccount]}").await?;
     guard.account("other", "").await?;
     let owner = outsider(&guard, "127.0.3.1", token).await?;

@@ -34,7 +34,6 @@ async fn the_default_only_annotates_and_raising_it_fires_no_old_block() -> Resul
         (Some(Response::Annotate), Some(Withheld::ResponseRaisedLater))
     );
     // A new theft is revoked, which shows that the responder has had its chance at the old one.
-    steal(&replicas[0]).await?;
     steal(&replicas[1]).await?;
     assert_eq!(guard.outcome("cart", Done::Evicted).await?.0.pod.as_ref(), Some(&replicas[1].name));
     assert!(is_running(&guard, &replicas[0]).await?);
@@ -64,7 +63,9 @@ async fn a_bare_pod_is_evicted_only_with_the_opt_in() -> Result<()> {
     let opted = guard.cluster.bare_pod("opted", "{response: Revoke, optIn: [AnyPod]}").await?;
     steal(&kept).await?;
     steal(&opted).await?;
-    assert!(guard.outcome("kept", Done::NotReplaceable).await?.1.contains("kubectl -n shop delete pod kept"));
+    let (suspect, message) = guard.outcome("kept", Done::Annotated).await?;
+    assert_eq!((suspect.action, suspect.withheld), (Some(Response::Confine), Some(Withheld::NotReplaceable)));
+    assert!(message.contains("kubectl -n shop delete pod kept"), "{message}");
     guard.outcome("opted", Done::Evicted).await?;
     assert!(is_running(&guard, &kept).await? && !is_running(&guard, &opted).await?);
     Ok(())

@@ -8,15 +8,7 @@ use crate::steal;
 #[tokio::test(flavor = "multi_thread")]
 async fn the_api_server_starts_with_its_files_and_refuses_a_blocked_read() -> Result<()> {
     let mut guard = Guard::start("maxResponse: Deny").await?;
-    let (files, port) = (guard.path("files").display().to_string(), guard.webhook_port);
-    guard.cli(&format!("api-server-files --out {files} --mounted-at {files} --address 127.0.0.1:{port}")).await?;
-    let flags = [
-        format!("--authorization-config={files}/authorization.yaml"),
-        format!("--audit-policy-file={files}/audit-policy.yaml"),
-    ];
-    guard.cluster.api_server.reconfigure(&["--authorization-mode", "--audit-policy-file"], &flags)?;
-    guard.cluster.until_ready().await?;
-
+    guard.add_authorization().await?;
     let replicas = guard.deploy("cart", 2, "{response: Deny}").await?;
     steal(&replicas[0]).await?;
     until("a refusal", async || Ok((replicas[0].caller.stolen().work().await? == 403).then_some(()))).await?;

@@ -286,6 +286,7 @@ impl Engine {
                 .cloned();
             let grounds = grounds.map(|mut grounds| {
                 grounds.limits.retain(|limit| !matches!(limit, Withheld::WholeAccount | Withheld::NotReplaceable));
+                grounds.limits.extend(subject.settings.protected.then_some(Withheld::ProtectedAccount));
                 grounds
             });
             if grounds.is_some() || !by_suspect || seen.causes.find(|_| true).is_some() {

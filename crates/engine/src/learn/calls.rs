@@ -122,7 +122,9 @@ fn program_lesson(
     let is_plain_work = !seen.rules.iter().any(|matched| matched.step)
         && context.event.succeeded()
         && !context.operation.is_routine(context.event);
-    let is_among_first = context.baseline().calls < FIRST_CALLS && !context.is_mature_at(context.event.time);
+    let is_new =
+        !context.is_mature_at(context.event.time) || seen.causes.find(|it| it == CauseKind::FirstStart).is_some();
+    let is_among_first = context.baseline().calls < FIRST_CALLS && is_new;
     let acceptance = match program {
         _ if weighed.program_is_explained || (is_plain_work && is_among_first) => Acceptance::Trusted,
         Program::Other if is_expected() => Acceptance::Provisional,

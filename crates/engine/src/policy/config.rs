@@ -167,7 +167,7 @@ impl Policy {
     }
 
     pub(crate) fn warm_up(&self) -> Span {
-        self.learning_period.min(tuning::WARM_UP)
+        self.learning_period.clamp(tuning::WARM_UP.0, tuning::WARM_UP.1)
     }
 }
 

@@ -104,9 +104,9 @@ fn fleets() -> Result<(), String> {
 
 fn learned_layers() -> Result<(), String> {
     // No test and no tuning uses these seeds.
-    let (seeds, fleet) = (1001..1021_u64, Fleet::default());
+    let (seeds, fleet) = (1001..1011_u64, Fleet { accounts: 100, ..Fleet::default() });
     let stories = Mimic::ALL.map(|mimic| seeds.clone().map(|seed| mimic.generate(seed)).collect::<Vec<_>>());
-    let (fleets, busy) = ([fleet.generate(1001)], (2001..2201).map(Mimic::absent).collect::<Vec<_>>());
+    let (fleets, busy) = ([fleet.generate(1001)], (2001..2061).map(Mimic::absent).collect::<Vec<_>>());
     let names = Mimic::ALL.map(|mimic| format!("{mimic:?}")).join(" | ");
     println!(
         "\nOf {} mimics, and alerts in 1,000 account-days:\n\n| Layers | {names} | Fleet | Busy |",
