@@ -138,7 +138,7 @@ async fn readiness_says_what_is_safe_and_its_profiles_can_be_synced_over_a_block
     };
     assert_eq!([response("cart").await?, response("ledger").await?], ["Revoke", "Confine"]);
 
-    guard.cli(&format!("block shop/cart --credential {}", replicas[0].name)).await?;
+    guard.cli(&format!("block shop/cart --credential pod:{}", replicas[0].uid)).await?;
     guard.status("cart", |status| !status.suspects.is_empty()).await?;
     assert_eq!(sync("diff").await?, "");
     sync("apply").await?;
