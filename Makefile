@@ -11,6 +11,7 @@ ROOT_TESTS := from_install_to_uninstall a_full_disk_delays
 KUBERNETES ?= 1.30.3 1.34.3
 VERSION_TESTS := versions:: chart:: a_stolen_pod_token_is_revoked a_legacy_token_that_its_owner the_sidecars_account
 PAGE := crates/investigate/src/page
+SCHEMA := charts/nhiguard/values.schema.json
 IMAGE ?= localhost/nhiguard:0.1.0
 BUILDER ?= $(firstword $(shell command -v docker podman buildah) docker)
 
@@ -64,6 +65,8 @@ generate: ## Rewrites the files that are made from code
 	cargo build $(ALL)
 	$(TARGET)/debug/nhiguard crd | tee crds/nhiprofiles.yaml > charts/nhiguard/files/nhiprofiles.yaml
 	$(TARGET)/debug/nhiguard control-plane-accounts > charts/nhiguard/files/control-plane-accounts.json
+	{ sed '/^  "definitions":/q' $(SCHEMA) && $(TARGET)/debug/nhiguard config schema && echo '}}'; } > $(TARGET)/values.schema.json
+	cmp -s $(TARGET)/values.schema.json $(SCHEMA) || cp $(TARGET)/values.schema.json $(SCHEMA)
 	helm template nhiguard charts/nhiguard --namespace nhiguard > deploy/nhiguard.yaml
 
 pace: ## Retrains the pace classifier's shipped weights
@@ -73,7 +76,7 @@ pace: ## Retrains the pace classifier's shipped weights
 study: ## The tables of docs/detection.md, from the labelled recording in CORPUS
 	cargo run --locked --release -p nhiguard-sim --bin study -- $(CORPUS)
 
-bench: ## Speed and memory, beside the peers on PATH. PARTS picks from scan, engine, investigate and live
+bench: ## Speed and memory, beside the peers on PATH. PARTS picks from scan, engine, investigate, reviews and live
 	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl
 	cargo build --locked --release -p nhiguard -p nhiguard-tests --bin nhiguard --bin bench
 	$(TARGET)/release/bench $(PARTS)

@@ -8,13 +8,15 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# The configuration file, as `nhiguard scan --config` reads it too. docs/configuration.md has every field.
+# The configuration file, as `nhiguard scan --config` reads it too. docs/configuration.md has every field, and
+# `nhiguard config check` checks it in a file of values.
 config:
   # Named in every notification.
   clusterName: ""
-  # The most that any profile may ask for: Annotate, Deny or Revoke. Only Revoke gives the right to evict and delete.
+  # The most that any profile may ask for: Annotate, Confine, Deny or Revoke. The guard needs Confine or more.
+  # Only Revoke gives the right to evict and delete.
   maxResponse: Annotate
-  # How old a baseline must be before a BLOCK that rests on novelty is enforced.
+  # How long an account is watched before a sign other than its place is enforced, and before its guard arms.
   learningPeriod: 7d
   # Settings for accounts, such as [{match: {namespaces: [shop]}, spec: {response: Revoke}}].
   defaults: []

@@ -18,7 +18,7 @@ app.kubernetes.io/component: {{ . }}
 {{- define "nhiguard.config" -}}
 {{- $config := merge (dict "namespace" .Release.Namespace) (deepCopy .Values.config) }}
 {{- with .Values.telemetry.otlpEndpoint }}
-{{- $_ := set $config "notifications" (append $config.notifications (dict "name" "telemetry-endpoint" "kind" "Otlp" "url" .)) }}
+{{- $_ := set $config "notifications" (append ($config.notifications | default list) (dict "name" "telemetry-endpoint" "kind" "Otlp" "url" .)) }}
 {{- end }}
 {{- toYaml $config }}
 {{- end }}

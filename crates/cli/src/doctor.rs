@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim};
-use kube::Api;
+use k8s_openapi::api::core::v1::{ConfigMap, ContainerStatus, PersistentVolumeClaim, Pod};
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 use nhiguard_audit::Coverage;
 use nhiguard_engine::names::SIDECAR_ACCOUNT;
 use nhiguard_engine::spec::Response;
@@ -69,8 +70,13 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (maps, mut checks) = (Api::<ConfigMap>::namespaced(client.clone(), namespace), Checks::default());
     let report =
         maps.get_opt(REPORT).await?.and_then(|map| serde_json::from_str::<Report>(map.data?.get(report::KEY)?).ok());
+    pods(&client, namespace, &mut checks).await;
+    // Its last report outlives it.
+    let is_down = checks.0.iter().any(|check| check.name == "operator");
     if let Some(report) = &report {
-        intake(report, &mut checks);
+        if !is_down {
+            intake(report, &mut checks);
+        }
         enforcement(&client, namespace, report.max_response, &mut checks).await;
         let paused = maps.get_opt(PAUSE).await?.is_some_and(|map| Pause::read(&map).paused);
         checks.expect(
@@ -79,7 +85,7 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
             "enforcement is on",
             (Level::Warn, "enforcement is paused: `nhiguard resume` turns it on"),
         );
-    } else {
+    } else if !is_down {
         let claims = Api::<PersistentVolumeClaim>::namespaced(client, namespace).list(&Default::default()).await;
         let unbound = claims
             .into_iter()
@@ -100,6 +106,46 @@ pub async fn run(args: &Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::from(u8::from(checks.0.iter().any(|check| check.level == Level::Fail))))
+}
+
+/// Tells of each of our containers that cannot start or keeps stopping.
+async fn pods(client: &kube::Client, namespace: &str, checks: &mut Checks) {
+    for component in ["operator", "sidecar"] {
+        let labels = format!("app.kubernetes.io/name=nhiguard,app.kubernetes.io/component={component}");
+        let pods = match Api::<Pod>::namespaced(client.clone(), namespace)
+            .list(&ListParams::default().labels(&labels))
+            .await
+        {
+            Ok(pods) => pods,
+            Err(error) => return checks.add("pods", Level::Warn, format!("cannot be checked: {}", chain(&error))),
+        };
+        for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
+            let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+            for trouble in containers.filter_map(trouble) {
+                checks.add(component, Level::Fail, format!("pod {} {trouble}", pod.name_any()));
+            }
+        }
+    }
+}
+
+fn trouble(container: &ContainerStatus) -> Option<String> {
+    let state = container.state.as_ref()?;
+    let waiting = state.waiting.as_ref().filter(|it| it.reason.as_deref() != Some("ContainerCreating"));
+    let last_end = state.terminated.as_ref().or_else(|| container.last_state.as_ref()?.terminated.as_ref());
+    let Some(end) = last_end.filter(|end| end.exit_code != 0) else {
+        // A restore ends the operator on purpose.
+        let stuck = waiting.filter(|_| last_end.is_none())?;
+        let why: Vec<_> = [&stuck.reason, &stuck.message].into_iter().flatten().map(String::as_str).collect();
+        return Some(format!("cannot start: {}", why.join(": ")));
+    };
+    // Between two crashes it runs, and may even be ready.
+    let is_recent = end.finished_at.as_ref().is_some_and(|at| now() - Time::from(at.0) < MINUTE);
+    // The message is the end of its log.
+    let log = format!("\n{}", end.message.as_deref().unwrap_or_default());
+    let error = log.rfind("\nerror: ").map(|start| log[start..].split_whitespace().collect::<Vec<_>>().join(" "));
+    let why = error.or(end.reason.clone()).unwrap_or_else(|| format!("exit status {}", end.exit_code));
+    (state.running.is_none() || (is_recent && container.restart_count > 1))
+        .then(|| format!("keeps stopping, after {}: {why}", count(container.restart_count as u64, "restart")))
 }
 
 fn intake(report: &Report, checks: &mut Checks) {

@@ -1,6 +1,7 @@
 //! The one configuration file, read by the operator, the sidecar and `scan`. The engine's part of it is a [`Policy`].
 
 mod receiver;
+mod schema;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,7 +13,6 @@ use nhiguard_engine::time::{DAY, HOUR, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
 
 pub use self::receiver::{Receiver, ReceiverKind};
 
@@ -23,6 +23,7 @@ pub struct Config {
     #[serde(skip)]
     pub policy: Policy,
     #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<String>")]
     pub cluster_name: String,
     #[serde(deserialize_with = "or_default")]
     pub rates: Rates,
@@ -95,33 +96,51 @@ impl std::ops::Deref for Config {
     }
 }
 
+type Keys = BTreeMap<String, IgnoredAny>;
+
+/// Where in a file the configuration is.
+#[derive(Clone, Copy)]
+enum Layout {
+    Whole,
+    Values,
+}
+
+impl Layout {
+    fn read<T: DeserializeOwned + Default>(self, text: &str) -> Result<T, ConfigError> {
+        #[derive(Deserialize)]
+        struct Values<T> {
+            config: Option<T>,
+        }
+        let read = match self {
+            Self::Whole => serde_saphyr::from_str(text),
+            Self::Values => serde_saphyr::from_str(text).map(|values: Option<Values<T>>| values?.config),
+        };
+        read.map(Option::unwrap_or_default).map_err(|error| ConfigError::Syntax(error.to_string()))
+    }
+}
+
 impl Config {
-    /// The two parts are read one after the other, since flattening one into the other would lose the lines of errors.
     pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
-        fn read<T: DeserializeOwned + Default>(text: &str) -> Result<T, ConfigError> {
-            serde_saphyr::from_str(text)
-                .map(Option::unwrap_or_default)
-                .map_err(|error| ConfigError::Syntax(error.to_string()))
-        }
-        let schema = Self::schema();
-        let keys: Vec<_> =
-            schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
-        for key in read::<BTreeMap<String, IgnoredAny>>(text)?.keys() {
-            require(keys.contains(&key.as_str()), key, &format!("unknown key; there are {}", keys.join(", ")))?;
-        }
-        let config = Self { policy: read(text)?, ..read(text)? };
-        config.validate()?;
-        Ok(config)
+        Self::read(text, Layout::Whole)
     }
 
-    /// The JSON Schema of the file.
-    pub fn schema() -> Value {
-        let generator =
-            || schemars::generate::SchemaSettings::draft07().with(|it| it.inline_subschemas = true).into_generator();
-        let [own, policy] = [generator().into_root_schema_for::<Self>(), generator().into_root_schema_for::<Policy>()];
-        let keys =
-            [own, policy].into_iter().filter_map(|schema| schema.get("properties")?.as_object().cloned()).flatten();
-        serde_json::json!({"type": "object", "additionalProperties": false, "properties": keys.collect::<Value>()})
+    /// The configuration in a file of the chart's values.
+    pub fn from_values(text: &str) -> Result<Self, ConfigError> {
+        let is_set = Layout::Values.read::<Keys>(text)?.contains_key("namespace");
+        require(!is_set, "config.namespace", "the chart sets it to the release's namespace")?;
+        Self::read(text, Layout::Values)
+    }
+
+    /// The two parts are read one after the other, since flattening one into the other would lose the lines of errors.
+    fn read(text: &str, layout: Layout) -> Result<Self, ConfigError> {
+        let known = schema::properties();
+        let keys: Vec<_> = known.keys().map(String::as_str).collect();
+        for key in layout.read::<Keys>(text)?.keys() {
+            require(keys.contains(&key.as_str()), key, &format!("unknown key; there are {}", keys.join(", ")))?;
+        }
+        let config = Self { policy: layout.read(text)?, ..layout.read(text)? };
+        config.validate()?;
+        Ok(config)
     }
 
     fn validate(&self) -> Result<(), Invalid> {
