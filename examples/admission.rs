@@ -16,7 +16,8 @@ async fn ask(trust: Channel, token_file: &str, user: &Value) -> anyhow::Result<V
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let extra = |key: &str| text(&user["extra"][format!("authentication.kubernetes.io/{key}")][0]);
     let credential = Credential { id: extra("credential-id"), pod_uid: extra("pod-uid") };
-    let mut request = tonic::Request::new(Subject { account: text(&user["username"]), credential: Some(credential) });
+    let subject = Subject { account: text(&user["username"]), credential: Some(credential), request: None };
+    let mut request = tonic::Request::new(subject);
     request.metadata_mut().insert("authorization", format!("Bearer {}", read_to_string(token_file)?.trim()).parse()?);
     request.set_timeout(std::time::Duration::from_secs(1));
     Ok(TrustClient::new(trust).check(request).await?.into_inner())

@@ -200,7 +200,8 @@ impl Account {
             opt_in: status.settings.opt_in,
             suspects: status.suspects,
             overflow: status.overflow.map(Box::new),
-            permits: status.permits.map(Box::new),
+            // A copy has none of the spare room that lists are read with.
+            permits: status.permits.as_ref().cloned().map(Box::new),
         })
     }
 

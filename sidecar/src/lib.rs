@@ -1,18 +1,20 @@
 //! The sidecar: it sees and it acts, and the operator decides in between.
 //!
 //! ```text
-//! source ─ feed ─▶ operator ─▶ NHIProfile.status ─▶ index ─┬─ trust (gRPC), webhooks
+//! source ─ feed ─▶ operator ─▶ NHIProfile.status ─▶ index ─┬─ trust (gRPC), policy engines (JSON), webhooks
 //!                                                          └─ respond (while it holds the Lease)
 //! ```
 
 mod feed;
 mod index;
 mod operator;
+mod policy_engines;
 mod respond;
 mod review;
 mod ruling;
 pub mod source;
 mod trust;
+mod verdict;
 mod webhooks;
 
 use std::net::SocketAddr;
@@ -70,6 +72,8 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     let (health, config) = (Health::default(), Arc::new(options.config));
     let certificate =
         tls::Certificate::follow(Api::namespaced(client.clone(), &config.namespace), objects::SIDECAR_TLS, &health);
+    let with_clients =
+        certificate.with_clients(Api::namespaced(client.clone(), &config.namespace), objects::CLIENT_CA, &health);
     let index = Index::follow(&client, config.clone(), &health);
     let webhooks = webhooks::routes(&client, &config.namespace, index.clone(), options.spool.clone(), &health);
     tokio::spawn(axum::serve(probes, health.routes()).into_future());
@@ -89,11 +93,15 @@ pub async fn run(client: kube::Client, options: Options) -> Result<(), Error> {
     tracing::info!("ready: answering for trust on {}", options.listen);
 
     let trust = trust::routes(client.clone(), index.clone()).await?;
+    let trust = trust.merge(policy_engines::routes(client.clone(), index.clone()));
     // API servers wait for these answers, so neither a watch nor a source may hold them up.
     let mut serve = std::pin::pin!(nhiguard_runtime::on_own_thread("answers", async move {
         let (grpc, https) = (move_here(grpc, options.listen)?, move_here(https, options.webhook_listen)?);
-        let serve = |socket, routes| listener::serve(&certificate, socket, listener::Limits::default(), routes);
-        tokio::join!(serve(grpc, trust), serve(https, webhooks));
+        let limits = listener::Limits::default();
+        tokio::join!(
+            listener::serve_with(with_clients, grpc, limits, trust),
+            listener::serve(&certificate, https, limits, webhooks)
+        );
         Ok::<_, Error>(())
     }));
     tokio::select! {

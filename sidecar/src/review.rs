@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use nhiguard_audit::body;
+use nhiguard_engine::rules::Rules;
 use nhiguard_engine::scope::Request;
 use nhiguard_engine::{Event, Time};
 use serde::Deserialize;
@@ -53,7 +54,7 @@ pub(crate) trait Review {
     fn user(&self) -> (&str, Presented<'_>);
 
     /// Calls `judge` with the request. Only accounts that are guarded or confined need that, and it may read a body.
-    fn judge<T>(&self, now: Time, judge: impl Fn(Request<'_>) -> Option<T>) -> Option<T>;
+    fn judge<T>(&self, rules: &Rules, now: Time, judge: impl Fn(Request<'_>) -> Option<T>) -> Option<T>;
 }
 
 /// The `request` of an AdmissionReview.
@@ -104,12 +105,18 @@ struct Connection {
     path: String,
 }
 
+impl Admission<'_> {
+    pub fn resource(&self) -> &str {
+        &self.resource.resource
+    }
+}
+
 impl Review for Admission<'_> {
     fn user(&self) -> (&str, Presented<'_>) {
         (&self.user_info.username, self.user_info.extra.presented(&self.user_info.uid))
     }
 
-    fn judge<T>(&self, time: Time, judge: impl Fn(Request<'_>) -> Option<T>) -> Option<T> {
+    fn judge<T>(&self, rules: &Rules, time: Time, judge: impl Fn(Request<'_>) -> Option<T>) -> Option<T> {
         let [object, old] =
             [self.object, self.old_object].map(|json| json.map(RawValue::get).filter(|json| json.len() <= MAX_OBJECT));
         let (Resource { group, resource }, subresource) = (&self.resource, &*self.sub_resource);
@@ -128,8 +135,10 @@ impl Review for Admission<'_> {
                     .finish();
                 uri = format!("/{subresource}/{}?{query}", path.trim_start_matches('/'));
             }
-            Some(object) => contents = body::added(resource, subresource, object, old),
-            None => {}
+            Some(object) if rules.step_reads_body(resource) => {
+                contents = body::added(resource, subresource, object, old)
+            }
+            _ => {}
         }
         let (user, Presented { id: credential_id, pod_uid, .. }) = self.user();
         let (namespace, name, signals, images, uri) =
@@ -223,7 +232,7 @@ impl Review for Authorization<'_> {
         (&self.user, self.extra.presented(&self.uid))
     }
 
-    fn judge<T>(&self, time: Time, judge: impl Fn(Request<'_>) -> Option<T>) -> Option<T> {
+    fn judge<T>(&self, _: &Rules, time: Time, judge: impl Fn(Request<'_>) -> Option<T>) -> Option<T> {
         let (attributes, (user, presented)) =
             (serde_json::from_str::<Attributes>(self.resource_attributes?.get()).ok()?, self.user());
         attributes.judge(user, presented, time, judge)

@@ -4,7 +4,7 @@ use nhiguard_engine::scope::{Permits, Request};
 use nhiguard_engine::spec::Response;
 use nhiguard_engine::{By, Gate, Kind, names};
 
-use crate::index::Index;
+use crate::index::{Answer, Contents, Index};
 use crate::review::Review;
 
 pub(crate) enum Ruling {
@@ -14,10 +14,15 @@ pub(crate) enum Ruling {
 }
 
 impl Index {
-    /// The caller may be the thief, so it learns the kind of reason and no more.
     pub fn rule(&self, review: &impl Review) -> Ruling {
         let ((user, presented), contents) = (review.user(), self.read());
         let Some(answer) = contents.answer(user, Some(presented)) else { return Ruling::Pass };
+        self.rule_by(&contents, review, answer)
+    }
+
+    /// `answer` is what `contents` has for the caller. That may be the thief, so it learns the kind of reason and no more.
+    pub fn rule_by(&self, contents: &Contents, review: &impl Review, answer: Answer) -> Ruling {
+        let (user, presented) = review.user();
         // An impersonator is judged for impersonating. The account's baseline knows nothing of what it then does.
         let permits =
             contents.accounts[user].permits.as_deref().filter(|_| !(contents.pause.paused || presented.impersonated));
@@ -28,7 +33,7 @@ impl Index {
             _ if is_strict => {
                 let (gate, none, now) =
                     (Gate { policy: &self.config, rules: &self.rules }, Permits::default(), nhiguard_runtime::now());
-                review.judge(now, |request| {
+                review.judge(&self.rules, now, |request| {
                     let in_new_namespace = contents.is_new_namespace(request.event.namespace, now);
                     gate.refuses(Request { in_new_namespace, ..request }, answer.action, permits.unwrap_or(&none))
                 })

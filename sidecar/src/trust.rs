@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use nhiguard_engine::spec::Response as Enforce;
-use nhiguard_engine::{Decision, names};
 use nhiguard_proto::trust_server::{Trust, TrustServer};
-use nhiguard_proto::{self as proto, Action, CheckManyRequest, CheckManyResponse, Subject, Verdict, WatchRequest};
+use nhiguard_proto::{self as proto, CheckManyRequest, CheckManyResponse, Subject, Verdict, WatchRequest};
 use nhiguard_runtime::auth;
 use nhiguard_runtime::listener::{Tab, whole_body};
 use tokio::sync::mpsc;
@@ -16,11 +14,12 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
-use crate::index::{Answer, Contents, Index, Presented};
+use crate::index::Index;
+use crate::verdict::normalise;
 
-const MAX_SUBJECTS: usize = 1000;
+pub(crate) const MAX_SUBJECTS: usize = 1000;
 /// Enough for that many subjects with the longest names. Decoding can take 36 times as much.
-const MAX_REQUEST: usize = 512 << 10;
+pub(crate) const MAX_REQUEST: usize = 512 << 10;
 /// For health and reflection, which need no token.
 const MAX_OPEN_REQUEST: usize = 4 << 10;
 /// What a stream keeps for each subject that it follows, with copies of names of usual length.
@@ -54,13 +53,14 @@ impl Trust for Service {
     type WatchStream = ReceiverStream<Result<Verdict, Status>>;
 
     async fn check(&self, request: Request<Subject>) -> Result<Response<Verdict>, Status> {
-        Ok(Response::new(verdict(&self.index.read(), normalise(request.into_inner())?)))
+        let subject = normalise(request.into_inner()).map_err(Status::invalid_argument)?;
+        Ok(Response::new(self.index.verdict(&self.index.read(), subject)))
     }
 
     async fn check_many(&self, request: Request<CheckManyRequest>) -> Result<Response<CheckManyResponse>, Status> {
         let (subjects, contents) = (normalise_all(request.into_inner().subjects)?, self.index.read());
         Ok(Response::new(CheckManyResponse {
-            verdicts: subjects.into_iter().map(|subject| verdict(&contents, subject)).collect(),
+            verdicts: subjects.into_iter().map(|subject| self.index.verdict(&contents, subject)).collect(),
         }))
     }
 
@@ -84,7 +84,7 @@ async fn follow(index: Arc<Index>, subjects: Vec<Subject>, sender: mpsc::Sender<
     loop {
         let news: Vec<_> = {
             let (contents, account) =
-                (index.read(), |user: &str| Subject { account: user.to_owned(), credential: None });
+                (index.read(), |user: &str| Subject { account: user.to_owned(), ..Subject::default() });
             let concerned: Vec<_> = match (&changed, subjects.is_empty()) {
                 (Some(user), true) => vec![account(user)],
                 (None, true) => {
@@ -98,7 +98,7 @@ async fn follow(index: Arc<Index>, subjects: Vec<Subject>, sender: mpsc::Sender<
                 }
             };
             let is_news = |subject: Subject| {
-                let verdict = verdict(&contents, subject.clone());
+                let verdict = index.verdict(&contents, subject.clone());
                 let before = if verdict.known || !subjects.is_empty() {
                     sent.insert(subject, verdict.clone())
                 } else {
@@ -123,53 +123,5 @@ fn normalise_all(subjects: Vec<Subject>) -> Result<Vec<Subject>, Status> {
     if subjects.len() > MAX_SUBJECTS {
         return Err(Status::invalid_argument(format!("at most {MAX_SUBJECTS} subjects in one request")));
     }
-    subjects.into_iter().map(normalise).collect()
-}
-
-fn normalise(mut subject: Subject) -> Result<Subject, Status> {
-    if subject.account.is_empty()
-        && subject.credential.as_ref().is_none_or(|credential| *credential == proto::Credential::default())
-    {
-        return Err(Status::invalid_argument("a subject needs an account, a credential id or a pod UID"));
-    }
-    if let Some((namespace, name)) = names::parse_account(&subject.account).filter(|_| !subject.account.contains(':')) {
-        subject.account = names::username(namespace, name);
-    }
-    Ok(subject)
-}
-
-fn verdict(contents: &Contents, mut subject: Subject) -> Verdict {
-    let presented = subject.credential.as_ref().map(|credential| Presented {
-        id: &credential.id,
-        pod_uid: &credential.pod_uid,
-        impersonated: false,
-    });
-    if let Some(user) =
-        presented.filter(|_| subject.account.is_empty()).and_then(|presented| contents.suspecting(presented))
-    {
-        subject.account = user.to_string();
-    }
-    let answer = contents.answer(&subject.account, presented);
-    let Answer { decision, trust, action, kind, learning } =
-        answer.unwrap_or(Answer { trust: 0.5, ..Answer::default() });
-    Verdict {
-        subject: Some(subject),
-        decision: match decision {
-            Decision::Allow => proto::Decision::Allow,
-            Decision::Alert => proto::Decision::Alert,
-            Decision::Block => proto::Decision::Block,
-        } as i32,
-        trust,
-        action: match action {
-            None => Action::None,
-            Some(Enforce::Annotate) => Action::Annotate,
-            Some(Enforce::Confine) => Action::Confine,
-            Some(Enforce::Deny) => Action::Deny,
-            Some(Enforce::Revoke) => Action::Revoke,
-        } as i32,
-        reason: kind.map(nhiguard_engine::Kind::code).unwrap_or_default(),
-        message: kind.map(|kind| kind.title().to_owned()).unwrap_or_default(),
-        known: answer.is_some(),
-        learning,
-    }
+    subjects.into_iter().map(|subject| normalise(subject).map_err(Status::invalid_argument)).collect()
 }

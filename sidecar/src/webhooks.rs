@@ -31,7 +31,7 @@ use crate::ruling::Ruling;
 use crate::source::Spool;
 
 /// Two objects of the API server's largest size, and then some.
-const MAX_REVIEW: usize = 8 << 20;
+pub(crate) const MAX_REVIEW: usize = 8 << 20;
 /// An API server's is a UUID. It is repeated in the answer, which must stay small.
 const MAX_UID: usize = 128;
 /// The bytes of all the audit batches that are being received at once.
@@ -120,11 +120,11 @@ impl Webhooks {
     }
 }
 
-fn reply(body: String) -> Response {
+pub(crate) fn reply(body: String) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-fn not_a(kind: &str, why: impl ToString) -> Response {
+pub(crate) fn not_a(kind: &str, why: impl ToString) -> Response {
     (StatusCode::BAD_REQUEST, format!("not {kind}: {}", text::printable(&why.to_string(), 200))).into_response()
 }
 

@@ -15,7 +15,7 @@ rules:
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
-  {{- if eq .Values.config.maxResponse "Revoke" }}
+  {{- if eq (toString .Values.config.maxResponse) "Revoke" }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], verbs: [delete]}
   {{- end }}
@@ -30,7 +30,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [nhiguard-sidecar-tls, nhiguard-webhook-token], verbs: [list, watch]}
   - {apiGroups: [""], resources: [services], resourceNames: [nhiguard-operator], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-ca, nhiguard-pause], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-ca, nhiguard-client-ca, nhiguard-pause], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-responder, nhiguard-evicted-pods], verbs: [get, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nhiguard-responder], verbs: [get, update]}

@@ -32,7 +32,7 @@ type Cache = HashMap<Box<str>, (Instant, Option<Arc<str>>)>;
 
 /// Has each call of `services` show a token before any of its body is read. With `only`, it must be that user's.
 pub fn require(services: Router, client: kube::Client, only: Option<String>) -> Router {
-    let authenticator = Arc::new(Authenticator::new(client));
+    let authenticator = Arc::new(Authenticator::new(client, &[AUDIENCE]));
     services.route_layer(from_fn(move |request: Request, next: Next| {
         let (authenticator, only) = (authenticator.clone(), only.clone());
         async move {
@@ -49,7 +49,8 @@ pub fn require(services: Router, client: kube::Client, only: Option<String>) -> 
     }))
 }
 
-struct Authenticator {
+pub struct Authenticator {
+    audiences: &'static [&'static str],
     reviews: Api<TokenReview>,
     cache: Mutex<Cache>,
     /// Unknown callers must not be able to flood the API server through us.
@@ -57,12 +58,13 @@ struct Authenticator {
 }
 
 impl Authenticator {
-    fn new(client: kube::Client) -> Self {
-        Self { reviews: Api::all(client), cache: Mutex::default(), in_flight: Semaphore::new(MAX_REVIEWS) }
+    /// It takes a token for any of `audiences`.
+    pub fn new(client: kube::Client, audiences: &'static [&'static str]) -> Self {
+        Self { audiences, reviews: Api::all(client), cache: Mutex::default(), in_flight: Semaphore::new(MAX_REVIEWS) }
     }
 
     /// The caller's username.
-    async fn caller(&self, headers: &HeaderMap) -> Result<Arc<str>, Status> {
+    pub async fn caller(&self, headers: &HeaderMap) -> Result<Arc<str>, Status> {
         let header = headers.get("authorization").and_then(|value| value.to_str().ok());
         let token = header
             .and_then(|value| value.strip_prefix("Bearer "))
@@ -88,7 +90,8 @@ impl Authenticator {
     }
 
     async fn review(&self, token: &str) -> Result<Option<Arc<str>>, String> {
-        let spec = TokenReviewSpec { token: Some(token.to_owned()), audiences: Some(vec![AUDIENCE.to_owned()]) };
+        let audiences = Some(self.audiences.iter().map(|&audience| audience.to_owned()).collect());
+        let spec = TokenReviewSpec { token: Some(token.to_owned()), audiences };
         let ask = async {
             let _permit = self.in_flight.acquire().await;
             self.reviews.create(&PostParams::default(), &TokenReview { spec, ..TokenReview::default() }).await
@@ -96,7 +99,7 @@ impl Authenticator {
         let review = tokio::time::timeout(REVIEW_TIMEOUT, ask).await.map_err(|_| crate::NO_ANSWER)?;
         let status = review.map_err(|error| crate::chain(&error))?.status.unwrap_or_default();
         let valid = status.authenticated == Some(true)
-            && status.audiences.iter().flatten().any(|audience| audience == AUDIENCE);
+            && status.audiences.iter().flatten().any(|audience| self.audiences.contains(&audience.as_str()));
         let user: Option<Arc<str>> = status.user.and_then(|user| user.username).filter(|_| valid).map(Into::into);
 
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);

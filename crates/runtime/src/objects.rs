@@ -7,6 +7,8 @@ use nhiguard_engine::Time;
 /// The Secret with the CA's key, and the ConfigMap with its public half.
 pub const CA: &str = "nhiguard-ca";
 pub const CA_KEY: &str = "ca.crt";
+/// The ConfigMap in which an administrator names the CA of callers that have a certificate and no token.
+pub const CLIENT_CA: &str = "nhiguard-client-ca";
 pub const OPERATOR_TLS: &str = "nhiguard-operator-tls";
 pub const SIDECAR_TLS: &str = "nhiguard-sidecar-tls";
 /// The Services. Their names are in the certificates.

@@ -2,16 +2,19 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
+use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use crate::health::Health;
+use crate::objects::CA_KEY;
 use crate::watch::{self, Change};
 
 #[expect(
@@ -60,15 +63,48 @@ impl Certificate {
         certificate
     }
 
-    pub(crate) fn acceptor(self: &Arc<Self>) -> TlsAcceptor {
+    pub(crate) fn acceptor(self: &Arc<Self>, clients: Arc<dyn ClientCertVerifier>) -> TlsAcceptor {
         let mut config = rustls::ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()
             .expect("the provider supports the default versions")
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients)
             .with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Arc::new(config).into()
     }
+
+    /// Gives the acceptor for each new connection. While the ConfigMap `name` holds a CA, callers may show a
+    /// certificate from it.
+    pub fn with_clients(
+        self: &Arc<Self>,
+        maps: Api<ConfigMap>,
+        name: &'static str,
+        health: &Health,
+    ) -> impl Fn() -> TlsAcceptor + use<> {
+        let (current, latest) = tokio::sync::watch::channel(self.acceptor(WebPkiClientVerifier::no_client_auth()));
+        let (certificate, state, part) = (self.clone(), health.clone(), format!("CA in ConfigMap {name}"));
+        watch::spawn(maps, Some(name), health, move |change| {
+            let clients = match change {
+                Change::Applied(map) => verifier(&map),
+                Change::Deleted(_) => Ok(WebPkiClientVerifier::no_client_auth()),
+            };
+            match &clients {
+                Ok(_) => state.fine(&part),
+                Err(error) => state.failing(&part, format!("{CA_KEY} must hold a certificate in PEM: {error}")),
+            }
+            current
+                .send_replace(certificate.acceptor(clients.unwrap_or_else(|_| WebPkiClientVerifier::no_client_auth())));
+        });
+        move || latest.borrow().clone()
+    }
+}
+
+fn verifier(map: &ConfigMap) -> Result<Arc<dyn ClientCertVerifier>, Box<dyn std::error::Error>> {
+    let (mut roots, pem) = (RootCertStore::empty(), map.data.as_ref().and_then(|data| data.get(CA_KEY)));
+    for certificate in CertificateDer::pem_slice_iter(pem.map_or(&[], String::as_bytes)) {
+        roots.add(certificate?)?;
+    }
+    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), provider().into()).allow_unauthenticated().build()?)
 }
 
 impl ResolvesServerCert for Certificate {

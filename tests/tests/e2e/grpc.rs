@@ -51,6 +51,7 @@ async fn trust_tells_credentials_apart_and_obeys_people_with_the_operator_gone()
     let subject = |account: &str, pod: Option<usize>| Subject {
         account: account.to_owned(),
         credential: pod.map(|index| Credential { id: String::new(), pod_uid: replicas[index].uid.clone() }),
+        request: None,
     };
     assert_eq!(trust.check(subject("shop/cart", None)).await.unwrap_err().code(), Code::Unauthenticated);
 

@@ -54,6 +54,7 @@ async fn grpc_reads_no_body_of_a_stranger_and_no_huge_one_of_anyone() -> Result<
     let longest = Subject {
         account: format!("system:serviceaccount:{}:{}", "n".repeat(63), "a".repeat(253)),
         credential: Some(Credential { id: "i".repeat(75), pod_uid: "u".repeat(36) }),
+        request: None,
     };
     assert_eq!(check(&longest, 1000).await?.get_ref().verdicts.len(), 1000);
     let after = guard.sidecar.peak_mib()?;

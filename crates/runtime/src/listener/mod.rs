@@ -51,14 +51,24 @@ impl Default for Limits {
 
 /// Takes connections until it is dropped. Every request has its connection's [`Tab`] among its extensions.
 pub async fn serve(certificate: &Arc<Certificate>, listener: TcpListener, limits: Limits, routes: Router) {
-    let (acceptor, tabs) = (certificate.acceptor(), Tabs::new(limits.memory));
+    let acceptor = certificate.acceptor(rustls::server::WebPkiClientVerifier::no_client_auth());
+    serve_with(|| acceptor.clone(), listener, limits, routes).await;
+}
+
+/// Among a request's extensions if its caller showed a certificate that the acceptor trusts.
+#[derive(Clone, Copy)]
+pub struct Certified;
+
+/// The same, with an acceptor that may change from one connection to the next.
+pub async fn serve_with(acceptor: impl Fn() -> TlsAcceptor, listener: TcpListener, limits: Limits, routes: Router) {
+    let tabs = Tabs::new(limits.memory);
     loop {
         let Ok((socket, peer)) = listener.accept().await else {
             // Out of file descriptors, most likely.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (acceptor, routes, tab) = (acceptor.clone(), routes.clone(), tabs.open(peer.ip()));
+        let (acceptor, routes, tab) = (acceptor(), routes.clone(), tabs.open(peer.ip()));
         tokio::spawn(async move {
             tokio::select! {
                 biased;
@@ -87,10 +97,13 @@ async fn converse(socket: TcpStream, acceptor: TlsAcceptor, window: u32, tab: &T
     } else {
         http.http1_only()
     };
-    let tab = tab.clone();
+    let (tab, is_certified) = (tab.clone(), stream.get_ref().1.peer_certificates().is_some());
     let answer = tower::service_fn(move |mut request: http::Request<_>| {
         let open = tab.begin_request(REQUEST);
         request.extensions_mut().insert(tab.clone());
+        if is_certified {
+            request.extensions_mut().insert(Certified);
+        }
         let response = routes.clone().oneshot(request);
         async move { Ok::<_, Infallible>(response.await?.map(|body| holding(body, open))) }
     });

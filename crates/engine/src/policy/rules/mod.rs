@@ -174,6 +174,15 @@ impl Rules {
         self.rules.iter().find(|rule| rule.id == id)
     }
 
+    /// Whether any step can depend on the body of a write to `resource`.
+    pub fn step_reads_body(&self, resource: &str) -> bool {
+        self.by_resource.get(resource).into_iter().flatten().chain(&self.others).any(|candidate| {
+            let rule = &self.rules[candidate.rule];
+            let on_body = candidate.signals.intersects(Signals::FROM_BODY | Signals::BODY);
+            rule.step && (on_body || rule.when[candidate.clause].cel.is_some())
+        })
+    }
+
     /// The rules that match an event whose signals have been derived, the gravest first.
     pub fn matching(&self, action: Action, event: &Event<'_>) -> Matches<'_> {
         // An apply that creates its object is a creation, as admission sees it.
