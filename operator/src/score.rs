@@ -93,7 +93,7 @@ async fn take(
                     Some(FeedRequest { message: Some(Message::Delivery(mut delivery)) }) => {
                         let packed = delivery.events.take().unwrap_or_default();
                         let events = packed.unpack().ok_or_else(|| Status::invalid_argument("the lengths do not fit the text"))?;
-                        shared.change(|state| state.ingest(name, stream, &events, delivery))?;
+                        shared.change(|state| state.ingest(shared, name, stream, &events, delivery))?;
                     }
                     Some(_) => return Err(Status::invalid_argument("a stream feeds one source")),
                     None => return Ok(()),
@@ -117,7 +117,14 @@ async fn take(
 
 impl State {
     #[tracing::instrument(skip_all, fields(events = events.len()))]
-    fn ingest(&mut self, name: &str, stream: u64, events: &[Event<'_>], delivery: Delivery) -> Result<(), Status> {
+    fn ingest(
+        &mut self,
+        shared: &Shared,
+        name: &str,
+        stream: u64,
+        events: &[Event<'_>],
+        delivery: Delivery,
+    ) -> Result<(), Status> {
         let source = self.sources.get_mut(name).filter(|source| source.stream == stream);
         let source = source.ok_or_else(|| {
             Status::aborted(format!("another stream now feeds {name}: two sidecars must not share a source name"))
@@ -137,6 +144,7 @@ impl State {
             self.pseudonyms.apply(&event, |event| {
                 let scored = self.engine.observe(event);
                 self.recorder.note(&self.engine, event, scored);
+                crate::admission::note(shared, &self.engine, event, scored);
             });
             source.coverage.note(&event);
             (source.last_event, source.last_arrival) = (source.last_event.max(event.time), now);

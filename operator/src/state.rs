@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     /// A copy of the state's count, for whoever must not lock it.
     pub received: AtomicU64,
     pub stored: watch::Sender<Reached>,
+    pub tampering: watch::Sender<Option<crate::admission::Tampering>>,
 }
 
 pub(crate) struct State {
@@ -126,6 +127,7 @@ impl Shared {
             fits_pending,
             received,
             stored,
+            tampering: watch::Sender::default(),
         }
     }
 

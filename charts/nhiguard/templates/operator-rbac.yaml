@@ -19,7 +19,8 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [nhiguard]
-    verbs: [get, patch]
+    # `create` puts it back after a blocked credential has deleted it.
+    verbs: [get, list, watch, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
