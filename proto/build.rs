@@ -6,6 +6,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let public = protox::compile(["nhiguard/v1/trust.proto"], ["."])?;
     std::fs::write(std::env::var("OUT_DIR")? + "/trust.bin", public.encode_to_vec())?;
     let all =
-        protox::compile(["nhiguard/v1/query.proto", "nhiguard/v1/score.proto", "nhiguard/v1/trust.proto"], ["."])?;
-    Ok(tonic_prost_build::configure().compile_fds(all)?)
+        protox::compile(["import", "query", "score", "trust"].map(|name| format!("nhiguard/v1/{name}.proto")), ["."])?;
+    // Inline, it would triple what a list of empty subjects takes to decode.
+    Ok(tonic_prost_build::configure().boxed(".nhiguard.v1.Subject.request").compile_fds(all)?)
 }

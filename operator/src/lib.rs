@@ -6,11 +6,13 @@
 //! score (gRPC) ──────┘                 └─ checkpoint ─ store
 //! ```
 
+mod admission;
 mod announce;
 mod certificates;
 mod checkpoint;
 mod cluster;
 mod gauges;
+mod import;
 mod notify;
 mod query;
 mod recheck;
@@ -93,6 +95,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
     tracing::info!("ready: {} accounts, scoring on {}", shared.lock().accounts.len(), options.listen);
 
     let answer = tonic::transport::Server::builder()
+        .add_routes(import::routes(client.clone(), shared.clone()))
         .add_service(query::service(shared.clone(), store.clone()))
         .serve_with_incoming(tonic::transport::server::TcpIncoming::from(queries).with_nodelay(Some(true)));
     let checkpoints = checkpoint::Checkpoints::new(shared.clone(), store, health.clone());
@@ -103,6 +106,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
         () = serve => {}
         served = answer => served?,
         () = reconcile::run(client.clone(), &shared, &health) => {}
+        () = admission::run(client.clone(), &shared, options.data.clone(), &health) => {}
         () = recheck::run(client.clone(), &shared) => {}
         () = announce::run(client.clone(), &shared) => {}
         () = notify::run(&shared, &health) => {}

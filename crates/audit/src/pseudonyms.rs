@@ -4,7 +4,7 @@ use nhiguard_engine::{Event, Signals, text};
 use ring::hmac;
 
 /// Without a key, it changes nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pseudonyms(Option<hmac::Key>);
 
 impl Pseudonyms {

@@ -48,10 +48,15 @@ impl Connection {
 }
 
 impl Operator {
-    /// By default through a port-forward that needs no local port.
     pub async fn query(&self) -> anyhow::Result<QueryClient<Channel>> {
+        self.channel().await.map(QueryClient::new)
+    }
+
+    /// By default through a port-forward that needs no local port.
+    pub async fn channel(&self) -> anyhow::Result<Channel> {
         if let Some(address) = &self.query {
-            return QueryClient::connect(format!("http://{address}"))
+            return Channel::from_shared(format!("http://{address}"))?
+                .connect()
                 .await
                 .with_context(|| format!("cannot reach {address}"));
         }
@@ -69,9 +74,7 @@ impl Operator {
         let connect = tower::service_fn(move |_| {
             std::future::ready(stream.take().map(TokioIo::new).ok_or("the port-forward has closed"))
         });
-        Ok(QueryClient::new(
-            Channel::from_static("http://operator").connect_with_connector(connect).await.with_context(context)?,
-        ))
+        Channel::from_static("http://operator").connect_with_connector(connect).await.with_context(context)
     }
 }
 

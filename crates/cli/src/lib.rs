@@ -5,9 +5,11 @@ mod api_server;
 mod backup;
 mod cluster;
 mod config;
+mod config_check;
 mod control;
 mod doctor;
 mod fingerprint;
+mod import;
 mod investigate;
 mod offline;
 mod output;
@@ -56,6 +58,11 @@ enum Command {
     Resume(cluster::Installation),
     /// Check that events arrive and that each way of enforcing works, and say what to change
     Doctor(doctor::Args),
+    /// Check the configuration, or print its schema
+    #[command(subcommand)]
+    Config(config_check::Command),
+    /// Have a running install learn from old audit logs. Nothing in them is reported or enforced
+    Import(import::Args),
     /// Save a copy of the operator's store, while it runs
     Backup(backup::BackupArgs),
     /// Have the operator go back to a copy of its store. Run it in the operator's container
@@ -101,6 +108,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "nhiguard", &mut script);
             Ok(output::print(str::from_utf8(&script)?)?)
         }
+        Command::Config(command) => config_check::run(&command),
+        Command::Import(args) => block_on(import::run(args)),
         Command::Backup(args) => block_on(backup::back_up(&args)),
         Command::Restore(args) => backup::restore(&args),
         Command::Block(target) => block_on(control::block(&target)),

@@ -153,7 +153,7 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
     })
 }
 
-fn progress_bar(size: Option<u64>) -> anyhow::Result<ProgressBar> {
+pub fn progress_bar(size: Option<u64>) -> anyhow::Result<ProgressBar> {
     Ok(match size {
         Some(size) => ProgressBar::new(size)
             .with_style(ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left")?),

@@ -1,16 +1,20 @@
 //! nhiguard against a real API server. Each test has a control plane of its own.
 
 mod chart;
+mod config;
 mod faults;
 mod grpc;
+mod import;
 mod investigate;
 mod listeners;
 mod outputs;
+mod policy_engines;
 mod profiles;
 mod replay;
 mod revoke;
 mod safety;
 mod sources;
+mod tampering;
 mod versions;
 mod webhooks;
 

@@ -4,6 +4,7 @@ mod core;
 mod enrol;
 mod facts;
 mod findings;
+mod merge;
 mod observe;
 mod overrides;
 mod refusals;
@@ -13,4 +14,5 @@ mod verdicts;
 
 pub use self::core::{Engine, MAX_IDENTITIES};
 pub use self::facts::{Doubt, Gone};
+pub use self::merge::{Import, Imported};
 pub use self::observe::Scored;

@@ -91,7 +91,7 @@ impl PodFact {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
     /// Dense, since a hash table would keep nearly twice the room for them.
     pods: Map<u64, PodFact>,

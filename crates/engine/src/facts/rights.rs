@@ -53,7 +53,7 @@ pub(crate) struct Grant<'a> {
     pub right: &'a Right,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Rights {
     roles: HashMap<ObjectName, RoleFact>,
     bindings: HashMap<ObjectName, BindingFact>,

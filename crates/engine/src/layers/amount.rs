@@ -132,6 +132,17 @@ impl Windows {
 }
 
 impl Peaks {
+    /// Takes in the peaks of another stretch of time, faded as if they had been learned here.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.longest_pause = self.longest_pause.max(other.longest_pause);
+        for (peak, other) in self.by_length.iter_mut().zip(&other.by_length) {
+            let at = peak.at.max(other.at);
+            let [own, theirs] = [peak.at, other.at].map(|then| time::fade(at - then, PEAK_HALF_LIFE));
+            peak.most = std::array::from_fn(|measure| (peak.most[measure] * own).max(other.most[measure] * theirs));
+            (peak.at, peak.windows) = (at, peak.windows.max(other.windows));
+        }
+    }
+
     pub(crate) fn excess(&self, windows: &Windows, margin: f32) -> Option<Excess> {
         let smallest = FLOOR.into_iter().fold(f32::MAX, f32::min);
         let judged = self.by_length.iter().zip(&windows.open).zip(CALLS_FLOOR_GROWTH);

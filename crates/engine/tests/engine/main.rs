@@ -5,6 +5,7 @@ mod causes;
 mod credentials;
 mod enforcement;
 mod guard;
+mod import;
 mod layers;
 mod rules;
 mod world;
