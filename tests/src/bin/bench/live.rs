@@ -11,7 +11,7 @@ use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::{Call, append, flood};
 use nhiguard_tests::{Cluster, Guard, nhiguard, sum_of, until};
 
-use crate::reviews::Reviews;
+use crate::reviews::{ORDINARY, Reviews};
 use crate::{SEED, cost, table};
 
 const CONFIG: &str = "{maxResponse: Deny, defaults: [{spec: {response: Deny}}]}";
@@ -76,8 +76,8 @@ async fn large_cluster() -> Result<()> {
 
     let reviews = Reviews::new(&guard, latest.iter().map(|call| &*call.pod).collect()).await?;
     table(&["Request", "Requests a CPU-second", "Against OPA", "p50", "p99"]);
-    reviews.measure("").await?;
-    flowing(std::pin::pin!(reviews.measure(", during ingest"))).await?;
+    reviews.measure(ORDINARY, "").await?;
+    flowing(std::pin::pin!(reviews.measure(ORDINARY, ", during ingest"))).await?;
     flowing(std::pin::pin!(refusals(&guard, &log, &victims[..THEFTS]))).await?;
     let peak = |process: &nhiguard_tests::Process| cost::mib(process.id()?, "VmHWM");
     println!("Peak memory: operator {:.0} MiB, sidecar {:.0} MiB.", peak(&guard.operator)?, peak(&guard.sidecar)?);

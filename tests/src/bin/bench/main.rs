@@ -1,6 +1,7 @@
 //! `make bench`: nhiguard through the interfaces that users call, beside each peer that is on PATH.
 
 mod cost;
+mod guarded;
 mod investigate;
 mod live;
 mod reviews;
@@ -8,7 +9,7 @@ mod scan;
 
 /// No default of the detectors was chosen on the fleets of this seed.
 const SEED: u64 = 4217;
-const PARTS: [&str; 4] = ["scan", "engine", "investigate", "live"];
+const PARTS: [&str; 5] = ["scan", "engine", "investigate", "reviews", "live"];
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -20,6 +21,7 @@ async fn main() -> anyhow::Result<()> {
             "scan" => scan::run(folder.path())?,
             "engine" => scan::engine()?,
             "investigate" => investigate::run(folder.path())?,
+            "reviews" => guarded::run().await?,
             _ => live::run().await?,
         }
     }
