@@ -2,11 +2,31 @@
 
 use anyhow::Result;
 use nhiguard_crds::Status;
+use nhiguard_engine::names;
 use nhiguard_engine::time::{DAY, HOUR, MINUTE};
+use nhiguard_investigate::Snapshot;
 use nhiguard_proto::import_client::ImportClient;
 use nhiguard_runtime::now;
 use nhiguard_sim::{Log, append};
 use nhiguard_tests::{Guard, NAMESPACE, nhiguard, run, until};
+
+/// Waits until the operator has scored a call of the account. Status would say so much later.
+pub(crate) async fn until_heard(guard: &Guard, account: &str) -> Result<()> {
+    let (export, user) =
+        (format!("export --query 127.0.0.1:{}", guard.query_port), names::username(NAMESPACE, account));
+    until("its calls", async || {
+        let snapshot: Snapshot = serde_json::from_str(&guard.cli(&export).await?)?;
+        Ok(snapshot.accounts.get(&user).filter(|account| account.events > 0).map(drop))
+    })
+    .await
+}
+
+/// Restarts the operator with all that it holds in memory stored.
+pub(crate) async fn restart_gently(guard: &mut Guard) -> Result<()> {
+    guard.operator.signal("TERM").await?;
+    until("the operator to stop", async || Ok(guard.operator.check().err().map(drop))).await?;
+    guard.operator.restart()
+}
 
 /// Eight days of an earlier pod that lists its Secrets, and whose token is stolen on the last.
 fn old_log() -> Log {
@@ -29,7 +49,8 @@ async fn old_logs_arm_the_guard_once_and_quietly() -> Result<()> {
     let mut guard = Guard::start("maxResponse: Deny").await?;
     guard.deploy("cart", 1, "{guard: true, response: Deny}").await?;
     let is_guarded = |status: &Status| status.permits.as_ref().is_some_and(|permits| permits.guarded);
-    guard.status("cart", |status| status.activity.is_some() && !is_guarded(status)).await?;
+    until_heard(&guard, "cart").await?;
+    guard.status("cart", |status| status.settings.guard && !is_guarded(status)).await?;
     let (log, query) = (guard.path("old.log"), format!("--query 127.0.0.1:{}", guard.query_port));
     append(&log, old_log().calls)?;
     let import = format!("import {query} {}", log.display());
@@ -54,9 +75,7 @@ async fn old_logs_arm_the_guard_once_and_quietly() -> Result<()> {
     assert!(guard.findings().iter().all(|finding| now() - finding.time < HOUR));
     assert!(status.suspects.iter().all(|suspect| suspect.action.is_none()));
 
-    guard.operator.signal("TERM").await?;
-    until("the operator to stop", async || Ok(guard.operator.check().err().map(drop))).await?;
-    guard.operator.restart()?;
+    restart_gently(&mut guard).await?;
     let again = import_when_free(&guard).await?;
     assert!(again.starts_with("Nothing new"), "{again}");
     Ok(())

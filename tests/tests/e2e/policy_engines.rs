@@ -8,7 +8,16 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, ExtendedKeyUsa
 use serde_json::{Value, json};
 
 use crate::grpc::with;
+use crate::import::{restart_gently, until_heard};
 use crate::steal;
+
+/// Ends the learning period only now: with none from the start, the administrator's setting up would be a takeover.
+pub(crate) async fn arm_guard(guard: &mut Guard, account: &str) -> Result<()> {
+    until_heard(guard, account).await?;
+    let config = guard.path("config.yaml");
+    std::fs::write(&config, std::fs::read_to_string(&config)? + "\nlearningPeriod: 2s")?;
+    restart_gently(guard).await
+}
 
 fn recipe(kind: &str) -> Result<Value> {
     let page = include_str!("../../../docs/policy-engines.md");
@@ -147,10 +156,11 @@ async fn in_every_spelling(guard: &Guard, stolen: &Replica) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_subject_with_a_request_is_judged_as_the_guard_would() -> Result<()> {
-    let guard = Guard::start("{maxResponse: Confine, learningPeriod: 2s}").await?;
+    let mut guard = Guard::start("maxResponse: Confine").await?;
     let replica = &guard.deploy("cart", 1, "{guard: true}").await?[0];
     let _traffic = replica.caller.keep_working();
     let token = guard.token(NAMESPACE, "cart", Some("nhiguard")).await?;
+    arm_guard(&mut guard, "cart").await?;
     let trust = TrustClient::new(guard.channel(guard.trust_port).await?);
     let step = async |verb: &str, resource: &str| {
         let request = Request { verb: verb.into(), resource: resource.into(), ..Request::default() };

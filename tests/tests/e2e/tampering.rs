@@ -6,6 +6,7 @@ use anyhow::Result;
 use nhiguard_tests::{Caller, Cluster, Guard, helm, run, tool, until};
 use serde_json::{Value, json};
 
+use crate::policy_engines::arm_guard;
 use crate::steal;
 
 const PATH: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/nhiguard";
@@ -37,7 +38,7 @@ async fn delete(caller: &Caller, query: &str) -> Result<(u16, String)> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn authorization_refuses_it_to_a_denied_token_and_to_a_guarded_one() -> Result<()> {
-    let mut guard = Guard::start("{maxResponse: Deny, learningPeriod: 2s}").await?;
+    let mut guard = Guard::start("maxResponse: Deny").await?;
     let (files, port) = (guard.path("files").display().to_string(), guard.webhook_port);
     guard.cli(&format!("api-server-files --out {files} --mounted-at {files} --address 127.0.0.1:{port}")).await?;
     let flag = format!("--authorization-config={files}/authorization.yaml");
@@ -50,6 +51,7 @@ async fn authorization_refuses_it_to_a_denied_token_and_to_a_guarded_one() -> Re
     let _traffic = guarded.caller.keep_working();
     make_administrator(&guard, "cart").await?;
     make_administrator(&guard, "mail").await?;
+    arm_guard(&mut guard, "mail").await?;
     steal(denied).await?;
     until("the block", async || Ok((denied.caller.stolen().work().await? == 403).then_some(()))).await?;
     // Asked on the side, since a call that came too early would be learned.
