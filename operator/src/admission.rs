@@ -123,6 +123,9 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared, data: PathBuf, he
     });
     let mut pending = shared.tampering.subscribe();
     loop {
+        if pending.borrow().is_none() {
+            health.fine(PART);
+        }
         let tampering = tokio::select! {
             biased;
             Some((version, seen)) = changes.recv() => {
@@ -138,7 +141,6 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared, data: PathBuf, he
         let restored = tokio::time::timeout(TIMEOUT, restore(&client, &wanted)).await;
         let fault = match restored {
             Ok(Ok(changed)) => {
-                health.fine(PART);
                 if changed {
                     report(&client, shared, &wanted, tampering).await;
                 }
@@ -170,9 +172,10 @@ async fn restore(client: &kube::Client, wanted: &Configuration) -> kube::Result<
         let roles = Api::<ClusterRole>::all(client.clone()).list(&named).await?;
         owner_references = Some(roles.iter().filter_map(|role| role.owner_ref(&())).collect());
         // Unlike a POST, an apply names its object, so the right to create can be for this one alone.
-        let metadata = ObjectMeta { name, owner_references: owner_references.clone(), ..ObjectMeta::default() };
-        let empty = Patch::Apply(Configuration { metadata, webhooks: None });
-        api.patch(ADMISSION.0, &PatchParams::apply("nhiguard").force(), &empty).await?;
+        let (labels, annotations, owner_references) = (labels.clone(), annotations.clone(), owner_references.clone());
+        let metadata = ObjectMeta { name, labels, annotations, owner_references, ..ObjectMeta::default() };
+        let whole = Patch::Apply(Configuration { metadata, webhooks: wanted.webhooks.clone() });
+        api.patch(ADMISSION.0, &PatchParams::apply("nhiguard").force(), &whole).await?;
     }
     let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": owner_references});
     api.patch(ADMISSION.0, &params, &Patch::Merge(json!({"metadata": metadata, "webhooks": wanted.webhooks}))).await?;
