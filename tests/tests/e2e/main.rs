@@ -2,8 +2,10 @@
 
 mod chart;
 mod config;
+mod confine;
 mod faults;
 mod grpc;
+mod guard;
 mod import;
 mod investigate;
 mod listeners;
