@@ -1,18 +1,22 @@
 //! nhiguard against a real API server. Each test has a control plane of its own.
 
 mod chart;
+mod config;
 mod confine;
 mod faults;
 mod grpc;
 mod guard;
+mod import;
 mod investigate;
 mod listeners;
 mod outputs;
+mod policy_engines;
 mod profiles;
 mod replay;
 mod revoke;
 mod safety;
 mod sources;
+mod tampering;
 mod versions;
 mod webhooks;
 
