@@ -229,12 +229,13 @@ spec:
                       description: |-
                         Block stops a credential. Unblock lifts a block and clears the evidence from before `at`. MarkBenign also
                         teaches the baseline that the behaviour is the account's own. MarkConfirmed says that it was not, and holds
-                        the credential as far as response allows.
+                        the credential as far as response allows. Close ends the incident whose id is in `credential`, and lifts nothing.
                       enum:
                       - Block
                       - Unblock
                       - MarkBenign
                       - MarkConfirmed
+                      - Close
                       type: string
                     at:
                       description: When the decision was made.
@@ -840,6 +841,10 @@ spec:
                       type: array
                     finding:
                       description: The id of the finding.
+                      type: string
+                    incident:
+                      description: The id of the incident that the finding belongs to.
+                      nullable: true
                       type: string
                     kind:
                       enum:

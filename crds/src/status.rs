@@ -119,6 +119,9 @@ pub struct Suspect {
     pub kind: Kind,
     /// The id of the finding.
     pub finding: String,
+    /// The id of the incident that the finding belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incident: Option<String>,
     pub trust: f64,
     /// The unusual beside the usual.
     pub reasons: Vec<String>,

@@ -64,6 +64,7 @@ pub(crate) fn build(view: View, account: &Account, profile: &Profile, intake: In
 
 fn describe(suspect: engine::Suspect, account: &Account) -> Suspect {
     Suspect {
+        incident: None,
         outcome: account.outcomes.get(&suspect.finding).cloned(),
         credential: suspect.credential,
         credential_id: suspect.credential_id,

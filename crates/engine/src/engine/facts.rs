@@ -129,6 +129,11 @@ impl Engine {
         self.known.facts.pod(uid).is_some()
     }
 
+    /// The account and the name of the pod that had this address at that time.
+    pub fn pod_at(&self, address: std::net::IpAddr, time: Time) -> Option<(&str, &str)> {
+        self.known.resident(address, time).and_then(|(user, pod)| Some((user, pod?.name.as_str())))
+    }
+
     pub fn forget_object(&mut self, gone: &Gone<'_>) {
         let facts = &mut self.known.facts;
         match gone {

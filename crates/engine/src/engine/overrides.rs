@@ -93,7 +93,7 @@ impl Engine {
             }
         }
         // A person has answered what enforcement would have done.
-        if entry.action != OverrideAction::Block {
+        if !matches!(entry.action, OverrideAction::Block | OverrideAction::Close) {
             identity.rehearsal.last_block.take_if(|&mut block| block <= at);
         }
         match entry.action {
@@ -119,6 +119,7 @@ impl Engine {
                 identity.lift(&lift, if ahead && lift.benign { identity.record.last } else { at });
                 identity.lifts_ahead.extend(ahead.then_some(lift));
             }
+            OverrideAction::Close => {}
             OverrideAction::MarkConfirmed => {
                 (0..identity.tokens.len()).for_each(|token| self.confirm(At { subject: slot, token }, entry, at))
             }

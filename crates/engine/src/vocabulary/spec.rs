@@ -178,7 +178,7 @@ pub const MAX_OVERRIDES: usize = 32;
 pub struct Override {
     /// Block stops a credential. Unblock lifts a block and clears the evidence from before `at`. MarkBenign also
     /// teaches the baseline that the behaviour is the account's own. MarkConfirmed says that it was not, and holds
-    /// the credential as far as response allows.
+    /// the credential as far as response allows. Close ends the incident whose id is in `credential`, and lifts nothing.
     pub action: OverrideAction,
     /// A credential as status.suspects names it. The default is the whole account.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -198,6 +198,7 @@ pub enum OverrideAction {
     Unblock,
     MarkBenign,
     MarkConfirmed,
+    Close,
 }
 
 /// An override that names no credential is about them all.
