@@ -10,7 +10,7 @@ ROOT_TESTS := from_install_to_uninstall a_full_disk_delays
 # The oldest that the chart accepts and conda-forge has, and the newest that it has.
 KUBERNETES ?= 1.30.3 1.34.3
 VERSION_TESTS := versions:: chart:: a_stolen_pod_token_is_revoked a_legacy_token_that_its_owner the_sidecars_account
-PAGE := crates/investigate/src/page
+PAGE := crates/investigate/src/page/js
 IMAGE ?= localhost/nhiguard:0.1.0
 BUILDER ?= $(firstword $(shell command -v docker podman buildah) docker)
 
@@ -45,13 +45,13 @@ lint:
 	cargo deny check --hide-inclusion-graph bans licenses sources
 	shellcheck .ci/run tests/*.sh deploy/*.sh
 	ruff check --no-cache --quiet crates
-	biome check --error-on-warnings --indent-style=space --line-width=120 $(PAGE)/page.js
-	CONDA_PREFIX=$(CURDIR)/.tools tsc --noEmit --strict --allowJs --checkJs --target es2024 --module es2022 --moduleDetection force $(PAGE)/page.js
+	biome check --error-on-warnings --indent-style=space --line-width=120 $(PAGE)
+	CONDA_PREFIX=$(CURDIR)/.tools tsc --noEmit --strict --allowJs --checkJs --target es2024 --module es2022 --moduleDetection force $(PAGE)/main.js
 	actionlint
 	for preset in charts/nhiguard/presets/*; do helm lint --strict --quiet charts/nhiguard --values $$preset || exit; done
 
 tools:
-	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl grpcurl chromium moto_server
+	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl grpcurl chromium prometheus-alertmanager moto_server
 
 image: ## The container image, from a build on this machine, which must run Linux
 	cargo build --locked --release --all-features

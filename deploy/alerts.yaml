@@ -3,9 +3,14 @@ groups:
   - name: nhiguard
     rules:
       - alert: NHIGuardBlock
-        expr: nhiguard_profiles{decision="BLOCK"} > 0
+        expr: sum without (state) (nhiguard_incidents{decision="BLOCK"}) > 0 or nhiguard_profiles{decision="BLOCK"} > 0
         labels: {severity: critical}
-        annotations: {summary: "A credential is blocked: kubectl get nhi -A | grep BLOCK"}
+        annotations: {summary: "A credential is blocked, or its incident is not closed: run nhiguard status"}
+      - alert: NHIGuardUnfinished
+        expr: nhiguard_incidents_unfinished > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "A token that was to be revoked still works: run nhiguard incidents, then nhiguard revoke"}
       - alert: NHIGuardBlind
         expr: nhiguard_nothing_arriving == 1 or nhiguard_nothing_parsed == 1 or absent(nhiguard_nothing_arriving)
         for: 5m

@@ -74,6 +74,14 @@ spec:
       name: Response
       priority: 1
       type: string
+    - jsonPath: .status.permits.guarded
+      name: Guarded
+      priority: 1
+      type: boolean
+    - jsonPath: .status.suspects[0].action
+      name: Action
+      priority: 1
+      type: string
     - jsonPath: .status.suspects[0].outcome.result
       name: Outcome
       priority: 1
@@ -108,8 +116,17 @@ spec:
                         type: string
                       maxItems: 32
                       type: array
+                    callers:
+                      description: |-
+                        Accounts, as namespace/name, whose pods may call with this account's tokens. With no other list, what they
+                        do is still judged.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 32
+                      type: array
                     expiresAt:
-                      description: When the exception ends.
+                      description: When this ends.
                       format: date-time
                       nullable: true
                       type: string
@@ -121,12 +138,22 @@ spec:
                       maxItems: 32
                       type: array
                     namespaces:
-                      description: The namespaces of the objects.
+                      description: >-
+                        The namespaces of the objects. An empty entry is a request for the whole
+                        cluster.
                       items:
                         maxLength: 253
                         type: string
                       maxItems: 32
                       type: array
+                    onlyIn:
+                      description: Only in namespaces of this kind.
+                      enum:
+                      - OrdinaryNamespaces
+                      - NewNamespaces
+                      - null
+                      nullable: true
+                      type: string
                     reason:
                       description: Why this is expected.
                       maxLength: 512
@@ -134,6 +161,13 @@ spec:
                       type: string
                     resources:
                       description: Resources as RBAC spells them, such as secrets or pods/exec.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 32
+                      type: array
+                    steps:
+                      description: Takeover steps, by the id of their rule, such as exec.
                       items:
                         maxLength: 253
                         type: string
@@ -150,8 +184,10 @@ spec:
                   - reason
                   type: object
                   x-kubernetes-validations:
-                  - message: an exception must list verbs, resources, namespaces, names or addresses
-                    rule: "[self.?verbs, self.?resources, self.?namespaces, self.?names, self.?addresses].exists(l, l.hasValue() && size(l.value()) > 0)"
+                  - message: >-
+                      an exception must list steps, verbs, resources, namespaces, names, addresses or
+                      callers
+                    rule: "[self.?steps, self.?verbs, self.?resources, self.?namespaces, self.?names, self.?addresses, self.?callers].exists(l, l.hasValue() && size(l.value()) > 0)"
                 maxItems: 32
                 type: array
               expectedWindows:
@@ -197,6 +233,12 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              guard:
+                description: |-
+                  Refuse a takeover step that the account has never taken, on its first call. It needs a maxResponse of
+                  Confine or more.
+                nullable: true
+                type: boolean
               lifecycle:
                 description: How long the account is meant to live. It sets the default thresholds.
                 enum:
@@ -228,12 +270,14 @@ spec:
                     action:
                       description: |-
                         Block stops a credential. Unblock lifts a block and clears the evidence from before `at`. MarkBenign also
-                        teaches the baseline that the behaviour is the account's own. MarkConfirmed records that it was not.
+                        teaches the baseline that the behaviour is the account's own. MarkConfirmed says that it was not, and holds
+                        the credential as far as response allows. Close ends the incident whose id is in `credential`, and lifts nothing.
                       enum:
                       - Block
                       - Unblock
                       - MarkBenign
                       - MarkConfirmed
+                      - Close
                       type: string
                     at:
                       description: When the decision was made.
@@ -290,6 +334,7 @@ spec:
                   is Annotate.
                 enum:
                 - Annotate
+                - Confine
                 - Deny
                 - Revoke
                 - null
@@ -343,8 +388,8 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  Ready: all that is declared is in force. BaselineMature: a BLOCK that rests on novelty is enforced.
-                  Watched: audit events are arriving.
+                  Ready: all that is declared is in force. BaselineMature: every sign is enforced.
+                  Watched: audit events are arriving. Enforceable: nothing so far speaks against the guard or a response.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -413,7 +458,7 @@ spec:
                       description: How one model or layer stands.
                       properties:
                         fit:
-                          description: "For a model: how well it tells held-out calls from altered ones, as an AUC. Below 0.75 it is rejected."
+                          description: "For a model: how well it tells held-out windows from altered ones, as an AUC. Below 0.75 it is rejected."
                           format: double
                           nullable: true
                           type: number
@@ -464,6 +509,11 @@ spec:
                     items:
                       type: string
                     type: array
+                  confined:
+                    description: The credentials that are held to the account's usual calls.
+                    items:
+                      type: string
+                    type: array
                   denied:
                     default: []
                     description: The credentials that are refused.
@@ -475,6 +525,132 @@ spec:
                     items:
                       type: string
                     nullable: true
+                    type: array
+                type: object
+              permits:
+                description: What an account may do where the webhooks are strict.
+                nullable: true
+                properties:
+                  guarded:
+                    description: "The guard is armed: no credential of the account may take a step that is not listed."
+                    type: boolean
+                  steps:
+                    description: The takeover steps that it may take, and where.
+                    items:
+                      description: >-
+                        A request is within this when it matches all that is given. `*` in an entry
+                        matches any text.
+                      properties:
+                        expiresAt:
+                          description: When this ends.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        names:
+                          description: The names of the objects.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        namespaces:
+                          description: >-
+                            The namespaces of the objects. An empty entry is a request for the whole
+                            cluster.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        onlyIn:
+                          description: Only in namespaces of this kind.
+                          enum:
+                          - OrdinaryNamespaces
+                          - NewNamespaces
+                          - null
+                          nullable: true
+                          type: string
+                        resources:
+                          description: Resources as RBAC spells them, such as secrets or pods/exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        steps:
+                          description: Takeover steps, by the id of their rule, such as exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        verbs:
+                          description: Verbs as RBAC spells them.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                      type: object
+                    type: array
+                  usual:
+                    description: All that a confined credential may do, beside discovery, Leases and Events.
+                    items:
+                      description: >-
+                        A request is within this when it matches all that is given. `*` in an entry
+                        matches any text.
+                      properties:
+                        expiresAt:
+                          description: When this ends.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        names:
+                          description: The names of the objects.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        namespaces:
+                          description: >-
+                            The namespaces of the objects. An empty entry is a request for the whole
+                            cluster.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        onlyIn:
+                          description: Only in namespaces of this kind.
+                          enum:
+                          - OrdinaryNamespaces
+                          - NewNamespaces
+                          - null
+                          nullable: true
+                          type: string
+                        resources:
+                          description: Resources as RBAC spells them, such as secrets or pods/exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        steps:
+                          description: Takeover steps, by the id of their rule, such as exec.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                        verbs:
+                          description: Verbs as RBAC spells them.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 32
+                          type: array
+                      type: object
                     type: array
                 type: object
               phase:
@@ -499,6 +675,8 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  guard:
+                    type: boolean
                   lifecycle:
                     enum:
                     - Ephemeral
@@ -548,6 +726,7 @@ spec:
                   response:
                     enum:
                     - Annotate
+                    - Confine
                     - Deny
                     - Revoke
                     type: string
@@ -584,6 +763,7 @@ spec:
                       description: What is to be enforced against this credential.
                       enum:
                       - Annotate
+                      - Confine
                       - Deny
                       - Revoke
                       - null
@@ -611,8 +791,102 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    exceptions:
+                      description: What `nhiguard allow` would add to the spec.
+                      items:
+                        description: >-
+                          A request is excepted when it matches every list that is given. `*` in an entry
+                          matches any text.
+                        properties:
+                          addresses:
+                            description: |-
+                              Addresses, CIDR ranges or names of configured networks that the account's tokens may be used from.
+                              With no other list, only the address is excepted: what the caller does is still judged.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          callers:
+                            description: |-
+                              Accounts, as namespace/name, whose pods may call with this account's tokens. With no other list, what they
+                              do is still judged.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          expiresAt:
+                            description: When this ends.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          names:
+                            description: The names of the objects.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          namespaces:
+                            description: >-
+                              The namespaces of the objects. An empty entry is a request for the whole
+                              cluster.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          onlyIn:
+                            description: Only in namespaces of this kind.
+                            enum:
+                            - OrdinaryNamespaces
+                            - NewNamespaces
+                            - null
+                            nullable: true
+                            type: string
+                          reason:
+                            description: Why this is expected.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          resources:
+                            description: Resources as RBAC spells them, such as secrets or pods/exec.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          steps:
+                            description: Takeover steps, by the id of their rule, such as exec.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                          verbs:
+                            description: Verbs as RBAC spells them.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
+                        required:
+                        - reason
+                        type: object
+                        x-kubernetes-validations:
+                        - message: >-
+                            an exception must list steps, verbs, resources, namespaces, names, addresses or
+                            callers
+                          rule: "[self.?steps, self.?verbs, self.?resources, self.?namespaces, self.?names, self.?addresses, self.?callers].exists(l, l.hasValue() && size(l.value()) > 0)"
+                      maxItems: 8
+                      type: array
                     finding:
                       description: The id of the finding.
+                      type: string
+                    incident:
+                      description: The id of the incident that the finding belongs to.
+                      nullable: true
                       type: string
                     kind:
                       enum:
@@ -637,6 +911,12 @@ spec:
                       - post_training_shift
                       - equilibrium_evasion
                       - coordinated_campaign
+                      - another_program
+                      - takeover_step
+                      - step_refused
+                      - unusual_amount
+                      - unusual_pattern
+                      - crowd
                       type: string
                     layers:
                       additionalProperties:
@@ -679,6 +959,16 @@ spec:
                       items:
                         type: string
                       type: array
+                    signs:
+                      description: What a BLOCK rests on.
+                      items:
+                        enum:
+                        - place
+                        - program
+                        - step
+                        - expiry
+                        type: string
+                      type: array
                     since:
                       description: When the deciding request was made.
                       format: date-time
@@ -687,7 +977,7 @@ spec:
                       format: double
                       type: number
                     withheld:
-                      description: Why the action is less than the response.
+                      description: Why the action may not be Revoke.
                       enum:
                       - ProtectedAccount
                       - RestsOnAnnotation
@@ -696,6 +986,10 @@ spec:
                       - WholeAccount
                       - ResponseRaisedLater
                       - OddsTooLow
+                      - OneSign
+                      - HasCause
+                      - Crowd
+                      - NotReplaceable
                       - null
                       nullable: true
                       type: string
@@ -728,9 +1022,11 @@ spec:
                     and is never enforced.
                   properties:
                     finding:
+                      default: ""
                       description: The id of the finding.
                       type: string
                     kind:
+                      default: unusual_operations
                       enum:
                       - token_away_from_pod
                       - used_after_expiry
@@ -753,17 +1049,20 @@ spec:
                       - post_training_shift
                       - equilibrium_evasion
                       - coordinated_campaign
+                      - another_program
+                      - takeover_step
+                      - step_refused
+                      - unusual_amount
+                      - unusual_pattern
+                      - crowd
                       type: string
                     reason:
+                      default: ""
                       type: string
                     since:
+                      default: "1970-01-01T00:00:00.000000Z"
                       format: date-time
                       type: string
-                  required:
-                  - finding
-                  - kind
-                  - reason
-                  - since
                   type: object
                 type: array
             required:
@@ -795,7 +1094,11 @@ metadata:
     app.kubernetes.io/name: nhiguard
     app.kubernetes.io/version: "0.1.0"
 rules:
-  - {apiGroups: [""], resources: [serviceaccounts, pods, nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [serviceaccounts, nodes, namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch]
   - {apiGroups: [nhiguard.io], resources: [nhiprofiles], verbs: [list, watch, create, delete]}
   - {apiGroups: [nhiguard.io], resources: [nhiprofiles/status], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -815,6 +1118,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {apiGroups: [nhiguard.io], resources: [nhiprofiles], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -881,6 +1185,7 @@ rules:
     resourceNames: [nhiguard-ca, nhiguard-operator-tls, nhiguard-sidecar-tls, nhiguard-webhook-token]
     verbs: [get, list, watch, patch]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-ca, nhiguard-report], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-pause], verbs: [list, watch]}
 ---
 # Source: nhiguard/templates/sidecar-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

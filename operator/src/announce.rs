@@ -27,10 +27,11 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared) {
         for (finding, user) in subjects.take(MAX_EVENTS_AT_ONCE) {
             let uid = shared.lock().accounts.get(user).and_then(|account| Some(account.profile.as_ref()?.uid.clone()));
             let (Some((namespace, name)), Some(uid)) = (names::service_account(user), uid) else { continue };
+            let incident = shared.lock().recorder.incidents.of_finding(&finding.id).map(|it| it.id.clone());
             let events = Api::namespaced(client.clone(), namespace);
             match tokio::time::timeout(
                 TIMEOUT,
-                events.create(&PostParams::default(), &event(finding, namespace, name, uid)),
+                events.create(&PostParams::default(), &event(finding, incident, namespace, name, uid)),
             )
             .await
             {
@@ -45,8 +46,9 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared) {
     }
 }
 
-fn event(finding: &Finding, namespace: &str, name: &str, uid: String) -> Event {
-    let mut note = format!("{}: {}", finding.kind.title(), finding.reasons.join(". "));
+fn event(finding: &Finding, incident: Option<String>, namespace: &str, name: &str, uid: String) -> Event {
+    let incident = incident.as_ref().unwrap_or(&finding.id);
+    let mut note = format!("{} (incident {incident}): {}", finding.kind.title(), finding.reasons.join(". "));
     note.truncate(note.floor_char_boundary(MAX_NOTE));
     let profile = ObjectReference {
         api_version: Some(NHIProfile::api_version(&()).into()),

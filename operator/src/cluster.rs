@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Namespace, Node, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use kube::Api;
 use kube::api::PartialObjectMeta;
@@ -17,7 +17,7 @@ use nhiguard_engine::{Gone, Time, names};
 use nhiguard_investigate::Happening;
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::now;
-use nhiguard_runtime::objects::MANAGED_BY;
+use nhiguard_runtime::objects::{MANAGED_BY, PAUSE, Pause};
 use nhiguard_runtime::watch::{self, Change};
 
 use crate::state::{Profile, Shared, State};
@@ -39,6 +39,8 @@ pub(crate) fn watch(client: &kube::Client, shared: &Arc<Shared>, health: &Health
     follow!(on_pod);
     follow!(on_node);
     follow!(on_namespace);
+    let (own, maps) = (shared.clone(), Api::namespaced(client.clone(), &shared.config.namespace));
+    watch::spawn(maps, Some(PAUSE), health, move |change| own.change(|state| state.on_pause(change)));
     follow_rights(client, shared, health, Gone::Role, |it: &Role| {
         rights::role(&it.metadata, it.rules.as_deref(), false)
     });
@@ -129,6 +131,18 @@ impl State {
         if edited || profile.status != before {
             self.urgent.insert(user);
         }
+    }
+
+    /// Only for the timeline: the sidecars obey the switch themselves.
+    fn on_pause(&mut self, change: Change<ConfigMap>) {
+        let Change::Applied(map) = change else { return };
+        let Pause { paused, changed } = Pause::read(&map);
+        self.happenings.push(Happening {
+            time: if changed == Time(0) { now() } else { changed },
+            what: if paused { "Pause" } else { "Resume" }.to_owned(),
+            detail: nhiguard_engine::text::printable(Pause::reason(&map), 512),
+            ..Happening::default()
+        });
     }
 
     fn on_pod(&mut self, change: Change<SlimPod>) {

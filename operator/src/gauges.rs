@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use nhiguard_engine::Decision;
 use nhiguard_engine::time::SECOND;
+use nhiguard_investigate::incident::{self, State::Contained, State::Open};
 use nhiguard_runtime::now;
 use nhiguard_runtime::report::Intake;
 use nhiguard_runtime::telemetry::{self, KeyValue};
@@ -19,6 +20,8 @@ use crate::state::{Shared, State};
 
 const EVERY: Duration = Duration::from_secs(1);
 const DECISIONS: [Decision; 3] = [Decision::Allow, Decision::Alert, Decision::Block];
+const UNCLOSED: [(Decision, incident::State); 4] =
+    [(Decision::Alert, Open), (Decision::Alert, Contained), (Decision::Block, Open), (Decision::Block, Contained)];
 
 struct Figures {
     intake: Intake,
@@ -26,6 +29,8 @@ struct Figures {
     notices: usize,
     unreported: u64,
     profiles: [usize; DECISIONS.len()],
+    incidents: [usize; UNCLOSED.len()],
+    unfinished: usize,
 }
 
 impl Figures {
@@ -33,6 +38,7 @@ impl Figures {
         let recent = state.sources.values().filter(|source| now() - source.last_arrival < SILENT_AFTER);
         let decisions =
             || state.accounts.values().filter_map(|account| Some(account.profile.as_ref()?.status.as_ref()?.decision));
+        let incidents = || state.recorder.incidents.iter();
         Self {
             intake: state.intake,
             lag: recent
@@ -40,6 +46,8 @@ impl Figures {
                 .max()
                 .map(|lag| lag as f64 / SECOND as f64),
             notices: state.outbox.pending(),
+            incidents: UNCLOSED.map(|wanted| incidents().filter(|it| (it.decision, it.state) == wanted).count()),
+            unfinished: incidents().filter(|incident| incident.is_unfinished()).count(),
             unreported: state.engine.unreported(),
             profiles: DECISIONS.map(|wanted| decisions().filter(|&decision| decision == wanted).count()),
         }
@@ -74,6 +82,20 @@ pub(crate) async fn run(shared: &Arc<Shared>) {
         let stored = shared.stored.borrow().received;
         Some(shared.received.load(Relaxed).saturating_sub(stored) as f64)
     });
+    gauge("nhiguard_incidents_unfinished", "Incidents with a token that was to be revoked and still works", |it, _| {
+        Some(it.unfinished as f64)
+    });
+    let copy = figures.clone();
+    telemetry::meter()
+        .u64_observable_gauge("nhiguard_incidents")
+        .with_description("Incidents that are not closed")
+        .with_callback(move |gauge| {
+            for (count, (decision, state)) in copy.borrow().incidents.into_iter().zip(UNCLOSED) {
+                let state = KeyValue::new("state", nhiguard_engine::text::word(state));
+                gauge.observe(count as u64, &[KeyValue::new("decision", decision.to_string()), state]);
+            }
+        })
+        .build();
     telemetry::meter()
         .u64_observable_gauge("nhiguard_profiles")
         .with_description("Profiles by decision")

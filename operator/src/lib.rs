@@ -11,6 +11,7 @@ mod certificates;
 mod checkpoint;
 mod cluster;
 mod gauges;
+mod incidents;
 mod notify;
 mod query;
 mod recheck;
@@ -105,6 +106,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
         () = reconcile::run(client.clone(), &shared, &health) => {}
         () = recheck::run(client.clone(), &shared) => {}
         () = announce::run(client.clone(), &shared) => {}
+        () = incidents::run(&shared) => {}
         () = notify::run(&shared, &health) => {}
         () = report::run(client.clone(), &shared, &health) => {}
         () = gauges::run(&shared) => {}

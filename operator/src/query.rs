@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use nhiguard_engine::names;
 use nhiguard_investigate::{Snapshot, Wanted};
 use nhiguard_proto::query_server::{Query, QueryServer};
 use nhiguard_proto::{BackupRequest, Piece, SnapshotRequest};
@@ -37,18 +38,33 @@ impl Service {
             let existing = state.accounts.keys().map(String::as_str);
             let taken = Snapshot::take(&state.engine, &state.recorder, existing, wanted, nhiguard_runtime::now());
             let (findings, history) = (state.unstored.clone(), state.happenings.clone());
-            Snapshot { findings, history, cluster: self.shared.config.cluster_name.clone(), ..taken }
+            let cluster = self.shared.config.cluster_name.clone();
+            let mut snapshot = Snapshot { findings, history, cluster, live: true, ..taken };
+            snapshot.note_skipped(state.sources.values().map(|source| source.skipped).sum());
+            let is_whole = state.sources.values().all(|source| source.gaps == 0);
+            snapshot.gaps.extend((!is_whole).then(|| "The log has had gaps, so more may have happened.".to_owned()));
+            snapshot
         };
-        let (findings, history) = self.store.history()?;
+        let (findings, history) = if wanted.user.is_some() {
+            // What concerns the whole cluster has no user, and the operator's own profile closes what has no other.
+            let keeper = names::username(&self.shared.config.namespace, names::OPERATOR_ACCOUNT);
+            let is_wanted = |user: &str| {
+                user.is_empty()
+                    || user == keeper
+                    || snapshot.accounts.contains_key(user)
+                    || snapshot.incidents.iter().any(|incident| incident.is_named_by(user))
+            };
+            snapshot.findings.retain(|finding| snapshot.incidents.iter().any(|it| it.has_finding(&finding.id)));
+            snapshot.history.retain(|happening| is_wanted(&happening.user));
+            self.store.history_of(snapshot.incidents.iter().flat_map(|incident| &incident.findings), is_wanted)?
+        } else {
+            self.store.history()?
+        };
         snapshot.findings.splice(..0, findings);
         nhiguard_engine::settle(&mut snapshot.findings);
         snapshot.history.extend(history);
-        snapshot.history.sort_by_key(|happening| happening.time);
+        snapshot.history.sort_by(|a, b| (a.time, &a.user).cmp(&(b.time, &b.user)));
         snapshot.history.dedup();
-        if let Some(user) = &wanted.user {
-            snapshot.findings.retain(|finding| finding.identities.contains(user));
-            snapshot.history.retain(|happening| &happening.user == user);
-        }
         let mut compressed = BufWriter::new(zstd::Encoder::new(out, 1)?);
         serde_json::to_writer(&mut compressed, &snapshot).map_err(io::Error::from)?;
         Ok(compressed.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?.flush()?)

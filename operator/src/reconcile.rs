@@ -102,7 +102,10 @@ impl State {
         }
         let view = self.engine.view(user, now);
         account.outcomes.retain(|finding, _| view.suspects.iter().any(|suspect| &suspect.finding == finding));
-        let status = Box::new(status::build(view, account, profile, self.intake, now));
+        let mut status = Box::new(status::build(view, account, profile, self.intake, now));
+        for suspect in &mut status.suspects {
+            suspect.incident = self.recorder.incidents.of_finding(&suspect.finding).map(|it| it.id.clone());
+        }
         let need = status::need(profile.status.as_ref(), &status, now - account.written_at);
         Some((Work::Write { uid: profile.uid.clone(), status }, need))
     }

@@ -169,12 +169,12 @@ impl State {
         ) {
             self.engine.end(&user, credential, now());
         }
-        self.happenings.push(Happening {
-            time: now(),
-            user: user.clone(),
-            what: format!("{:?}", outcome.result),
-            detail: outcome.message.clone(),
-        });
+        let (what, detail) = (format!("{:?}", outcome.result), outcome.message.clone());
+        if self.recorder.incidents.note_outcome(&finding, &what) {
+            self.outbox.update(&finding, &self.recorder.incidents, Some(&outcome));
+        }
+        let happening = Happening { time: now(), user: user.clone(), what, detail, ..Happening::default() };
+        self.happenings.push(Happening { finding: finding.clone(), ..happening });
         account.outcomes.insert(finding, outcome);
         self.urgent.insert(user);
     }

@@ -139,7 +139,8 @@ impl Shared {
         let mut state = self.lock();
         let result = change(&mut state);
         self.received.store(state.received, Ordering::Relaxed);
-        let State { urgent, engine, .. } = &mut *state;
+        let State { urgent, engine, recorder, happenings, .. } = &mut *state;
+        happenings.extend(recorder.take_happenings());
         urgent.extend(engine.take_touched());
         let findings = engine.take_findings();
         if !findings.is_empty() {
@@ -148,7 +149,11 @@ impl Shared {
                 state.urgent.shift_remove(user);
                 state.urgent.insert(user.clone());
             }
-            findings.iter().for_each(|finding| state.outbox.open(finding.clone()));
+            for finding in &findings {
+                let State { recorder, outbox, .. } = &mut *state;
+                recorder.file(finding);
+                outbox.open(finding.clone(), &recorder.incidents);
+            }
             self.to_send.send_replace(());
             state.unstored.extend(findings.clone());
             state.unannounced.extend(findings);

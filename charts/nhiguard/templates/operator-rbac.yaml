@@ -31,4 +31,5 @@ rules:
     resourceNames: [nhiguard-ca, nhiguard-operator-tls, nhiguard-sidecar-tls, nhiguard-webhook-token]
     verbs: [get, list, watch, patch]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-ca, nhiguard-report], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-pause], verbs: [list, watch]}
 {{- include "nhiguard.bindings" $own }}

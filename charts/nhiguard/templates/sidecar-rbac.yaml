@@ -18,6 +18,8 @@ rules:
   {{- if eq .Values.config.maxResponse "Revoke" }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], verbs: [delete]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- end }}
   {{- if .Values.isolation.enabled }}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete]}

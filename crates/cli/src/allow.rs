@@ -19,7 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(150);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A finding's id, or an account as NAMESPACE/NAME for its latest finding
+    /// The id of a finding or an incident, or an account as NAMESPACE/NAME for its latest finding
     #[arg(value_name = "FINDING|ACCOUNT")]
     subject: String,
     /// Allow this step to the account, with no finding to go by. It works with the operator down
@@ -101,7 +101,7 @@ async fn find(client: &kube::Client, account: Option<Account>, text: &str) -> an
     };
     let Some(account) = account else {
         let of_finding = |(account, profile)| {
-            (account, suspects(profile).filter(|suspect| suspect.finding == text).collect::<Vec<_>>())
+            (account, suspects(profile).filter(|suspect| crate::subject::is_of(suspect, text)).collect::<Vec<_>>())
         };
         let mut found = profiles::suspected(client, None)
             .await?

@@ -2,14 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::Api;
 use nhiguard_engine::names;
+use nhiguard_investigate::{Snapshot, Wanted};
+use nhiguard_proto::SnapshotRequest;
 use nhiguard_proto::query_client::QueryClient;
 use nhiguard_runtime::objects::{CA, OPERATOR_SERVICE, QUERY_PORT};
 use tonic::transport::Channel;
+
+const ONE_CONTEXT: &str = "this command works on one cluster: give --context and --query once";
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -17,9 +21,9 @@ pub struct Connection {
     /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
+    /// The kubeconfig's context to use. Repeat it for status, incidents, findings, readiness and ui
     #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    context: Vec<String>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -36,21 +40,49 @@ pub struct Installation {
 pub struct Operator {
     #[command(flatten)]
     pub installation: Installation,
-    /// The operator's Query service, if you forward its port yourself
+    /// The operator's Query service, if you forward its port yourself. Give one for each --context
     #[arg(long, value_name = "HOST:PORT", env = "NHIGUARD_QUERY")]
-    query: Option<String>,
+    query: Vec<String>,
 }
 
 impl Connection {
     pub async fn client(&self) -> anyhow::Result<kube::Client> {
-        Ok(nhiguard_runtime::connect(self.kubeconfig.as_deref(), self.context.clone()).await?)
+        ensure!(self.context.len() < 2, ONE_CONTEXT);
+        Ok(nhiguard_runtime::connect(self.kubeconfig.as_deref(), self.context.first().cloned()).await?)
     }
 }
 
 impl Operator {
+    /// One for each context, with its name if there are several.
+    pub fn split(&self) -> anyhow::Result<Vec<(Option<String>, Self)>> {
+        let contexts = &self.installation.connection.context;
+        if contexts.len() < 2 {
+            return Ok(vec![(None, self.clone())]);
+        }
+        ensure!([0, contexts.len()].contains(&self.query.len()), "give one --query for each --context, or none");
+        let one = |(index, name): (usize, &String)| {
+            let mut one = Self { query: self.query.get(index).cloned().into_iter().collect(), ..self.clone() };
+            one.installation.connection.context = vec![name.clone()];
+            (Some(name.clone()), one)
+        };
+        Ok(contexts.iter().enumerate().map(one).collect())
+    }
+
+    pub async fn snapshot(&self, wanted: Wanted) -> anyhow::Result<Snapshot> {
+        let request = SnapshotRequest { user: wanted.user.unwrap_or_default(), activity: wanted.activity };
+        let mut pieces = self.query().await?.snapshot(request).await?.into_inner();
+        let mut compressed = Vec::new();
+        while let Some(piece) = pieces.message().await? {
+            compressed.extend(piece.bytes);
+        }
+        serde_json::from_slice(&zstd::decode_all(&compressed[..])?)
+            .context("cannot read the operator's answer: is it of another release?")
+    }
+
     /// By default through a port-forward that needs no local port.
     pub async fn query(&self) -> anyhow::Result<QueryClient<Channel>> {
-        if let Some(address) = &self.query {
+        ensure!(self.query.len() < 2 && self.installation.connection.context.len() < 2, ONE_CONTEXT);
+        if let Some(address) = self.query.first() {
             return QueryClient::connect(format!("http://{address}"))
                 .await
                 .with_context(|| format!("cannot reach {address}"));

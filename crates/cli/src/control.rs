@@ -10,27 +10,30 @@ use nhiguard_runtime::objects::{PAUSE, Pause};
 use serde_json::json;
 
 use crate::cluster::{Account, Connection, Installation};
+use crate::subject::Named;
 use crate::{output, profiles};
 
-#[derive(clap::Args)]
 pub struct Target {
-    /// The service account, as NAMESPACE/NAME or its username
     pub account: Account,
-    /// Only this credential: as status.suspects names it, or its pod's name, credential id or finding id
-    #[arg(long, visible_alias = "finding")]
     pub credential: Option<String>,
-    /// Why, for whoever reads the profile later
-    #[arg(long)]
     pub reason: Option<String>,
-    #[command(flatten)]
     pub connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct Switch {
+    /// Why, for the timelines of incidents
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+    #[command(flatten)]
+    installation: Installation,
 }
 
 #[derive(clap::Args)]
 pub struct MarkArgs {
     mark: Mark,
     #[command(flatten)]
-    target: Target,
+    named: Named,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -39,7 +42,7 @@ enum Mark {
     Confirmed,
 }
 
-pub async fn mark(MarkArgs { mark, target }: &MarkArgs) -> anyhow::Result<()> {
+pub async fn mark(MarkArgs { mark, named }: &MarkArgs) -> anyhow::Result<()> {
     let (action, effect) = match mark {
         Mark::Benign => {
             (OverrideAction::MarkBenign, "marked benign. Any block is lifted, and the behaviour is learned as its own")
@@ -49,11 +52,21 @@ pub async fn mark(MarkArgs { mark, target }: &MarkArgs) -> anyhow::Result<()> {
             "marked confirmed. The credential is held as far as `response` allows, and the behaviour is not learned",
         ),
     };
-    add_override(target, action).await?;
-    Ok(output::print(&format!("{}: {effect}.", target.account))?)
+    for target in named.targets().await? {
+        add_override(&target, action).await?;
+        output::print(&format!("{}: {effect}.", target.account))?;
+    }
+    Ok(())
 }
 
-pub async fn block(target: &Target) -> anyhow::Result<()> {
+pub async fn block(named: &Named) -> anyhow::Result<()> {
+    for target in named.targets().await? {
+        block_one(&target).await?;
+    }
+    Ok(())
+}
+
+async fn block_one(target: &Target) -> anyhow::Result<()> {
     let Account { namespace, name } = &target.account;
     add_override(target, OverrideAction::Block).await?;
     let what = if target.credential.is_some() { "that credential" } else { "every credential" };
@@ -104,11 +117,11 @@ pub fn resolve(profile: &NHIProfile, text: &str, to_block: bool) -> anyhow::Resu
     )
 }
 
-pub async fn set_paused(installation: &Installation, paused: bool) -> anyhow::Result<()> {
+pub async fn set_paused(Switch { installation, reason }: &Switch, paused: bool) -> anyhow::Result<()> {
     let maps = installation.config_maps().await?;
     let was_paused = maps.get_opt(PAUSE).await?.is_some_and(|map| Pause::read(&map).paused);
     if was_paused != paused {
-        let map = Pause { paused, changed: now() }.write();
+        let map = Pause { paused, changed: now() }.write(reason);
         maps.patch(PAUSE, &PatchParams::apply("nhiguard").force(), &Patch::Apply(map))
             .await
             .context("cannot set the switch")?;

@@ -3,6 +3,7 @@
 mod allow;
 mod api_server;
 mod backup;
+mod close;
 mod cluster;
 mod config;
 mod control;
@@ -17,6 +18,7 @@ mod revoke;
 mod scan;
 mod services;
 mod simulate;
+mod subject;
 mod unblock;
 
 use std::process::ExitCode;
@@ -43,17 +45,19 @@ enum Command {
     /// End a blocked token now, with your own rights. With --reason, it is also marked confirmed
     Revoke(revoke::Args),
     /// Block an account, or one of its credentials. It is denied if maxResponse allows
-    Block(control::Target),
+    Block(subject::Named),
     /// Say whether a finding was benign or confirmed. A benign one is learned and does not recur
     Mark(control::MarkArgs),
+    /// Close an incident that has been dealt with, which resolves its alerts
+    Close(close::Args),
     /// Turn a refusal or a false alarm into the narrowest lasting exception
     Allow(allow::Args),
     /// Lift the blocks of one account or of many, and clear the evidence so far. Works with the operator down
     Unblock(unblock::Args),
     /// Stop all enforcement in the cluster. Works with the operator down
-    Pause(cluster::Installation),
+    Pause(control::Switch),
     /// Turn enforcement back on
-    Resume(cluster::Installation),
+    Resume(control::Switch),
     /// Check that events arrive and that each way of enforcing works, and say what to change
     Doctor(doctor::Args),
     /// Save a copy of the operator's store, while it runs
@@ -105,12 +109,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Restore(args) => backup::restore(&args),
         Command::Block(target) => block_on(control::block(&target)),
         Command::Mark(args) => block_on(control::mark(&args)),
+        Command::Close(args) => block_on(close::run(&args)),
         Command::Fingerprint(args) => fingerprint::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Allow(args) => block_on(allow::run(&args)),
         Command::Unblock(args) => block_on(unblock::run(args)),
-        Command::Pause(installation) => block_on(control::set_paused(&installation, true)),
-        Command::Resume(installation) => block_on(control::set_paused(&installation, false)),
+        Command::Pause(switch) => block_on(control::set_paused(&switch, true)),
+        Command::Resume(switch) => block_on(control::set_paused(&switch, false)),
         Command::Operator(args) => block_on(services::operator(args)),
         Command::Sidecar(args) => block_on(services::sidecar(args)),
         Command::Crd => Ok(output::print(nhiguard_crds::definition()?.trim_end())?),

@@ -1,5 +1,6 @@
 //! Runs the engine over log files, for `scan` and for every command that takes `--log`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,8 +10,9 @@ use nhiguard_audit::objects::Objects;
 use nhiguard_audit::{Coverage, FileReport, Logs, Tally};
 use nhiguard_config::Config;
 use nhiguard_engine::text::{count, printable};
+use nhiguard_engine::time::HOUR;
 use nhiguard_engine::{Engine, Finding, Time};
-use nhiguard_investigate::{Cluster, Happening, Recorder, Snapshot, Wanted};
+use nhiguard_investigate::{Cluster, Happening, Recorder, Snapshot, Twins, Wanted};
 
 use crate::config::scoring_config;
 
@@ -33,6 +35,7 @@ pub struct Replay {
     recorder: Recorder,
     objects: Objects,
     cluster_name: String,
+    twins: Option<String>,
     pub findings: Vec<Finding>,
     pub tally: Tally,
     pub repeated: u64,
@@ -52,20 +55,24 @@ impl Inputs {
 }
 
 impl Replay {
-    pub fn into_snapshot(self, wanted: &Wanted) -> (Snapshot, Cluster) {
+    pub fn into_snapshot(mut self, wanted: &Wanted) -> (Snapshot, Cluster) {
         let marks = self
             .objects
             .profiles
             .iter()
             .flat_map(|(user, spec)| spec.overrides.iter().map(move |entry| Happening::of_override(user, entry)));
-        let (history, cluster) = (marks.collect(), Cluster::new(self.objects));
-        let snapshot = Snapshot::take(
+        let mut history: Vec<_> = marks.chain(self.recorder.take_happenings()).collect();
+        history.sort_by_key(|happening| happening.time);
+        let cluster = Cluster::new(self.objects);
+        let mut snapshot = Snapshot::take(
             &self.engine,
             &self.recorder,
             cluster.accounts.keys().map(String::as_str),
             wanted,
             self.period.1,
         );
+        snapshot.note_skipped(self.tally.skipped);
+        snapshot.gaps.extend(self.twins);
         (Snapshot { cluster: self.cluster_name, findings: self.findings, history, ..snapshot }, cluster)
     }
 }
@@ -98,12 +105,30 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
 
     let bar = progress_bar(logs.size())?;
     let (mut coverage, mut first, mut shown) = (Coverage::default(), Time(i64::MAX), 0);
+    let (mut findings, mut twins, mut reviewed) = (Vec::new(), Twins::default(), Time(0));
+    let overrides: HashMap<_, _> = objects.profiles.iter().map(|(user, spec)| (&**user, &spec.overrides[..])).collect();
+    // As the operator does, though less often: each finding is filed, and incidents are followed.
+    let mut follow = |engine: &mut Engine, recorder: &mut Recorder, now: Time, is_last: bool| {
+        let new = engine.take_findings();
+        new.iter().for_each(|finding| recorder.file(finding));
+        findings.extend(new);
+        if is_last || now - reviewed > HOUR {
+            let made = |user: &str| {
+                let all = overrides.get(user).copied().unwrap_or_default();
+                &all[..all.iter().take_while(|entry| is_last || Time::from(entry.at) <= now).count()]
+            };
+            recorder.incidents.review(engine, made, "", now);
+            reviewed = now;
+        }
+    };
     let files = logs.read(|event, bytes| {
+        twins.note(event);
         apply_edits(&mut engine, event.time);
         pseudonyms.apply(event, |event| {
             let scored = engine.observe(event);
             if record {
                 recorder.note(&engine, event, scored);
+                follow(&mut engine, &mut recorder, event.time, false);
             }
         });
         coverage.note(event);
@@ -115,6 +140,8 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
     bar.finish_and_clear();
     let files = files?;
     apply_edits(&mut engine, Time(i64::MAX));
+    let end = engine.clock();
+    follow(&mut engine, &mut recorder, end, true);
 
     let repeated = files.iter().map(|file| file.repeated).sum();
     let tally = account_for(files, paths)?;
@@ -138,7 +165,7 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
         );
     }
     coverage.gaps().iter().for_each(|gap| eprintln!("note: {gap}"));
-    let mut findings = engine.take_findings();
+    twins.warning().iter().for_each(|warning| eprintln!("warning: {warning}"));
     nhiguard_engine::settle(&mut findings);
     Ok(Replay {
         period: (first, engine.clock()),
@@ -146,6 +173,7 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
         recorder,
         objects,
         cluster_name,
+        twins: twins.warning(),
         findings,
         tally,
         repeated,

@@ -36,13 +36,18 @@ pub fn show(format: Format, value: &impl Serialize, text: impl FnOnce() -> Strin
 
 /// Aligned columns as kubectl prints them, and a blank line; or nothing, if there are no rows.
 pub fn columns<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> =
-        [header.map(str::to_owned)].into_iter().chain(rows.map(|row| row.map(|cell| printable(&cell, 200)))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
+    aligned(&header, rows.map(Vec::from))
+}
+
+/// The same, where the number of columns is not fixed.
+pub fn aligned(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let shown = |row: Vec<String>| row.iter().map(|cell| printable(cell, 200)).collect::<Vec<_>>();
+    let rows: Vec<_> = [header.iter().map(|&it| it.to_owned()).collect()].into_iter().chain(rows).map(shown).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..header.len()).map(width).collect();
+    let line = |row: &Vec<String>| {
         row.iter()
-            .zip(widths)
+            .zip(widths.iter().copied())
             .map(|(cell, width)| format!("{cell:width$}   "))
             .collect::<String>()
             .trim_end()

@@ -12,9 +12,9 @@ use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::{Credential, Decision, names};
 use nhiguard_runtime::{chain, refusal};
 
-use crate::cluster::Account;
 use crate::control::{self, Target};
 use crate::output;
+use crate::subject::{Named, Subject};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,41 +25,66 @@ pub struct Args {
     #[arg(long)]
     yes: bool,
     #[command(flatten)]
-    target: Target,
+    named: Named,
 }
 
 /// The mark carries the reason into the history. It comes first, since a profile may go with its account.
-async fn save_reason(args: &Args) -> anyhow::Result<()> {
-    if args.target.reason.is_some() && !args.dry_run {
-        control::add_override(&args.target, OverrideAction::MarkConfirmed)
+async fn save_reason(target: &Target, args: &Args) -> anyhow::Result<()> {
+    if target.reason.is_some() && !args.dry_run {
+        control::add_override(target, OverrideAction::MarkConfirmed)
             .await
             .context("cannot save the reason, so nothing was changed")?;
     }
     Ok(())
 }
 
+fn is_unbound(credential: &str) -> bool {
+    matches!(Credential::parse(credential), Credential::Id(_) | Credential::Account)
+}
+
+/// Of an incident's tokens, one that cannot be ended is no reason to leave the others.
 pub async fn run(args: &Args) -> anyhow::Result<()> {
-    let (client, account) = (args.target.connection.client().await?, &args.target.account);
+    let mut targets = args.named.targets().await?;
+    // Recreating an account ends all its tokens, so its others need no more.
+    targets.sort_by_key(|it| (it.account.to_string(), !it.credential.as_deref().is_some_and(is_unbound)));
+    targets.dedup_by(|later, first| {
+        later.account.to_string() == first.account.to_string() && first.credential.as_deref().is_some_and(is_unbound)
+    });
+    let mut failures = Vec::new();
+    for target in &targets {
+        match end(target, args).await {
+            Err(error) if targets.len() > 1 => failures.push(format!("{}: {}", target.account, chain(error.as_ref()))),
+            ended => ended?,
+        }
+    }
+    anyhow::ensure!(failures.is_empty(), "not every token was ended. {}", failures.join(". "));
+    Ok(())
+}
+
+async fn end(target: &Target, args: &Args) -> anyhow::Result<()> {
+    let (client, account) = (target.connection.client().await?, &target.account);
     let profile = Api::<NHIProfile>::namespaced(client.clone(), &account.namespace).get_opt(&account.name).await?;
     let profile = profile.with_context(|| format!("there is no NHIProfile {account}"))?;
-    let chosen = args.target.credential.as_deref().map(|text| control::resolve(&profile, text, false)).transpose()?;
+    let chosen = target.credential.as_deref().map(|text| control::resolve(&profile, text, false)).transpose()?;
+    // A token under ALERT is ended only if it is named itself.
+    let is_by_id = matches!(args.named.subject, Subject::Id(_));
     let wanted = |suspect: &&Suspect| {
         suspect.ended_at.is_none()
+            && (!is_by_id || suspect.decision == Decision::Block)
             && chosen.as_ref().map_or(suspect.decision == Decision::Block, |chosen| *chosen == suspect.credential)
     };
     let suspects: Vec<_> = profile.status.iter().flat_map(|status| &status.suspects).filter(wanted).collect();
-    if suspects.is_empty() {
+    if suspects.is_empty() && is_by_id {
+        return Ok(output::print(&format!("{account}: no blocked token is left to end."))?);
+    } else if suspects.is_empty() {
         bail!(
             "{account} has no blocked credential. Name one under ALERT with --credential, or first run `nhiguard block {account}`"
         );
     }
-    if suspects
-        .iter()
-        .any(|suspect| matches!(Credential::parse(&suspect.credential), Credential::Id(_) | Credential::Account))
-    {
-        return recreate(&client, account, args).await;
+    if suspects.iter().any(|suspect| is_unbound(&suspect.credential)) {
+        return recreate(&client, target, args).await;
     }
-    save_reason(args).await?;
+    save_reason(target, args).await?;
     for suspect in suspects {
         let done = nhiguard_sidecar::revoke(
             &client,
@@ -73,7 +98,8 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn recreate(client: &kube::Client, account: &Account, args: &Args) -> anyhow::Result<()> {
+async fn recreate(client: &kube::Client, target: &Target, args: &Args) -> anyhow::Result<()> {
+    let account = &target.account;
     let (accounts, pods) = (
         Api::<ServiceAccount>::namespaced(client.clone(), &account.namespace),
         Api::<Pod>::namespaced(client.clone(), &account.namespace),
@@ -115,7 +141,7 @@ async fn recreate(client: &kube::Client, account: &Account, args: &Args) -> anyh
         Err(error) if refusal(&error) != Some(409) => return Err(error).context("nothing was changed"),
         _ => {}
     }
-    save_reason(args).await?;
+    save_reason(target, args).await?;
     accounts
         .delete(&account.name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version: None }))
         .await?;

@@ -11,17 +11,18 @@ use nhiguard_engine::{Decision, Kind, Time};
 use nhiguard_runtime::{chain, now};
 use serde_json::json;
 
-use crate::cluster::{Account, Connection};
+use crate::cluster::Connection;
 use crate::control::{self, Target};
+use crate::subject::{Named, Subject};
 use crate::{output, profiles};
 
 const AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The service account, as NAMESPACE/NAME or its username
-    #[arg(required_unless_present = "all", conflicts_with_all = ["all", "kind", "since", "namespace"])]
-    account: Option<Account>,
+    /// A service account, as NAMESPACE/NAME or its username; or the id of an incident or a finding
+    #[arg(value_name = "ACCOUNT|ID", required_unless_present = "all", conflicts_with_all = ["all", "kind", "since", "namespace"])]
+    account: Option<Subject>,
     /// Only this credential: as status.suspects names it, or its pod's name, credential id or finding id
     #[arg(long, visible_alias = "finding", conflicts_with = "all")]
     credential: Option<String>,
@@ -49,9 +50,16 @@ fn kind(text: &str) -> serde_json::Result<Kind> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let Some(account) = args.account else { return all(&args).await };
-    let target = Target { account, credential: args.credential, reason: args.reason, connection: args.connection };
-    let profile = control::add_override(&target, OverrideAction::Unblock).await?;
+    let Some(subject) = args.account else { return all(&args).await };
+    let named = Named { subject, credential: args.credential, reason: args.reason, connection: args.connection };
+    for target in named.targets().await? {
+        one(&target).await?;
+    }
+    Ok(())
+}
+
+async fn one(target: &Target) -> anyhow::Result<()> {
+    let profile = control::add_override(target, OverrideAction::Unblock).await?;
     let entry = profile.spec.overrides.last();
     let suspects = profile.status.iter().flat_map(|status| &status.suspects);
     let lifted = suspects.filter(|suspect| entry.is_some_and(|entry| entry.covers(&suspect.credential))).count();

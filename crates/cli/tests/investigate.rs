@@ -174,9 +174,9 @@ fn with_a_key_no_persons_name_is_kept() {
 #[test]
 fn escapes_in_a_log_do_not_reach_the_terminal() {
     let files = theft(HOSTILE, HOSTILE);
-    let about =
-        ["explain", "blast-radius", "blast-radius --dot", "rbac"].map(|command| format!("{command} team0/app0"));
-    let all = ["status", "findings", "inventory", "privileges", "exposure", "export", "findings -o json"];
+    let about = ["explain", "blast-radius", "blast-radius --dot", "rbac", "explain -o markdown"]
+        .map(|command| format!("{command} team0/app0"));
+    let all = ["status", "incidents", "findings", "inventory", "privileges", "exposure", "export", "findings -o json"];
     let outputs: Vec<_> = about.iter().map(String::as_str).chain(all).map(|command| files.run(command)).collect();
     assert!(outputs[0].contains("BLOCK") && outputs[0].contains("<img") && outputs[1].contains("<img"), "{outputs:?}");
     for output in outputs {
@@ -201,16 +201,44 @@ fn in_chromium(files: &Files, place: &str) -> String {
 fn the_page_draws_the_fleet_and_keeps_markup_as_text() {
     let files = theft(HOSTILE, HOSTILE);
     nhiguard(files.0.path(), "scan audit.log --objects objects.json --html page.html");
-    let fleet = in_chromium(&files, "");
-    assert_eq!(fleet.matches("class=\"team\"").count(), 6, "{fleet}");
-    assert!(fleet.split("Least trusted").nth(1).unwrap()[..200].contains("■ BLOCK</span><span><b>team0/app0"));
+    let start = in_chromium(&files, "");
+    assert!(start.contains("1 open incident") && start.contains("A token of team0/app0 was used"), "{start}");
+    assert_eq!(in_chromium(&files, "view=accounts").matches("class=\"team\"").count(), 6);
     assert_eq!(in_chromium(&files, "team=team-team3").matches("class=\"row\"").count(), 10);
 
-    let identity = in_chromium(&files, "identity=team0/app0");
-    for part in ["token used away from its pod", "Blast radius", "Entropy", "&lt;/script&gt;&lt;img src=x"] {
-        assert!(identity.contains(part), "{part} is not in {identity}");
+    let account = in_chromium(&files, "identity=team0/app0");
+    for part in ["token used away from its pod", "Touched by suspect calls", "entropy", "&lt;/script&gt;&lt;img src=x"]
+    {
+        assert!(account.contains(part), "{part} is not in {account}");
     }
-    assert!(identity.contains("<title>nhiguard</title>") && !identity.contains("<img") && !identity.contains('\u{1b}'));
+    assert!(account.contains("· nhiguard</title>") && !account.contains("<img") && !account.contains('\u{1b}'));
+
+    nhiguard(files.0.path(), "scan audit.log --html page.html");
+    assert!(in_chromium(&files, "account=team0/app0").contains("There are no RBAC objects"));
+}
+
+#[test]
+fn every_secret_that_a_thief_read_is_listed_and_earns_no_right() {
+    let mut log = fleet(&[]);
+    let mut thief = (*log.calls[0].pod).clone();
+    thief.address = [203, 0, 113, 9].into();
+    let thief = thief.into();
+    for number in 0..300 {
+        log.call(START + 110 * MINUTE + number, &thief, "get secrets", "team0", format!("key{number}").as_str());
+    }
+    let files = Files::of(&mut log);
+    let findings = files.json("findings team0/app0");
+    let [id, incident] =
+        ["id", "incident"].map(|key| findings.as_array().unwrap().last().unwrap()[key].as_str().unwrap());
+    let story = files.json(&format!("explain {id}"));
+    assert_eq!([&story["id"], &story["state"]], [incident, "open"]);
+    assert_eq!(story["chores"][1]["command"].as_str().unwrap().matches(" key").count(), 300, "{story}");
+    for command in ["explain", "explain -o markdown", "blast-radius"] {
+        let output = files.run(&format!("{command} {incident}"));
+        assert!(output.contains("key0") && output.contains("key150") && output.contains("key299"), "{output}");
+    }
+    let roles = files.json("rbac team0/app0 --until 2100-01-01T00:00:00Z");
+    assert!(!roles["objects"].to_string().contains("secrets") && roles["later"].to_string().contains("secrets"));
 }
 
 #[test]
@@ -229,4 +257,7 @@ fn the_recorded_delegation_is_one_chain() {
     let hops: Vec<_> = touched("identities").map(|hop| (&hop["account"], hop["from"].as_u64())).collect();
     assert_eq!(hops, [(&chain[0], None), (&chain[1], Some(0)), (&chain[2], Some(1))]);
     assert!(touched("data").any(|data| data["resource"] == "secrets" && data["by"] == 2));
+    let incidents = nhiguard(&corpus, "incidents --log audit.jsonl.zst --objects objects.json.zst -o json");
+    let incidents: Vec<Value> = serde_json::from_str(&incidents).unwrap();
+    assert!(incidents.iter().any(|incident| incident["accounts"].as_array() == Some(chain)));
 }

@@ -6,13 +6,17 @@ use std::net::IpAddr;
 use compact_str::{CompactString, ToCompactString};
 use nhiguard_engine::hash::Map;
 use nhiguard_engine::time::{HOUR, MINUTE, SECOND, Span};
-use nhiguard_engine::{Engine, Event, Scored, Time, hash, names, target};
+use nhiguard_engine::{Action, Credential, Engine, Event, Scored, Time, hash, names, target};
 use serde::{Deserialize, Serialize};
+
+use crate::trail::{Deed, Trail};
 
 const MAX_USES: usize = 2048;
 const MAX_PATH: usize = 128;
 const MAX_NAMES: usize = 8;
-const MAX_SUSPECT_NAMES: usize = 128;
+/// Trails that no finding is about, and all.
+const MAX_UNFILED_TRAILS: usize = 16;
+const MAX_TRAILS: usize = 272;
 const MAX_ACTED_AS: usize = 256;
 const MAX_CLIENTS: usize = 16;
 const MAX_DEVIATIONS: usize = 64;
@@ -23,7 +27,7 @@ const WIDTHS: [Span; 5] = [15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR];
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Activity {
-    /// The kinds of request that RBAC allowed.
+    /// The kinds of request that RBAC allowed, but for those of suspect callers.
     pub uses: Map<u64, Use>,
     /// There were more kinds than are kept.
     pub truncated: bool,
@@ -33,9 +37,10 @@ pub struct Activity {
     pub used_legacy_token: bool,
     /// The first ones, and the latest.
     pub deviations: Vec<Deviation>,
+    pub trails: Vec<Trail>,
     pub series: Series,
     #[serde(skip)]
-    changed: bool,
+    pub(crate) changed: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -52,8 +57,9 @@ pub struct Use {
     pub names: Vec<(CompactString, Time)>,
     /// Since when there are more names than are kept.
     pub any_name: Option<Time>,
-    /// The objects that suspect calls got.
-    pub suspect_names: Vec<CompactString>,
+    /// The objects that suspect calls got, in a store from before trails.
+    #[serde(skip_serializing)]
+    suspect_names: Vec<CompactString>,
     /// It was done as somebody else, with their rights.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub impersonating: bool,
@@ -66,6 +72,8 @@ pub struct ActedAs {
     /// Else it impersonated the user.
     pub minted: bool,
     pub suspect: bool,
+    /// No caller that was held to be the owner has done it.
+    pub never_by_owner: bool,
     pub last: Time,
 }
 
@@ -108,7 +116,7 @@ impl Series {
         wide
     }
 
-    fn note(&mut self, time: Time, trust: Option<u8>, pulse: impl FnOnce() -> (u8, u8)) {
+    pub(crate) fn note(&mut self, time: Time, trust: Option<u8>, pulse: impl FnOnce() -> (u8, u8)) {
         if self.points.is_empty() {
             (self.width, self.start) = (WIDTHS[0], time.0.div_euclid(WIDTHS[0]));
         }
@@ -136,7 +144,7 @@ impl Series {
 }
 
 impl Activity {
-    fn note_use(&mut self, event: &Event<'_>, suspect: bool) {
+    fn note_use(&mut self, event: &Event<'_>) {
         let resource = if event.resource.is_empty() {
             // A caller chooses its paths, and no role needs a long one.
             let path = event.uri.split('?').next().unwrap_or_default();
@@ -174,33 +182,72 @@ impl Activity {
                 used.any_name = Some(event.time)
             }
         }
-        if suspect
-            && event.succeeded()
-            && used.suspect_names.len() < MAX_SUSPECT_NAMES
-            && used.suspect_names.iter().all(|name| name != event.name)
-        {
-            used.suspect_names.push(event.name.into());
-        }
     }
 
-    fn note_acting(&mut self, user: &str, minted: bool, suspect: bool, last: Time) {
+    fn note_acting(&mut self, user: &str, minted: bool, scored: Scored, last: Time) {
+        let suspect = scored.evidence > 0.0 || scored.suspect;
         if let Some(known) = self.acted_as.iter_mut().find(|known| known.user == user && known.minted == minted) {
             (known.suspect, known.last) = (known.suspect || suspect, known.last.max(last));
+            known.never_by_owner &= scored.suspect;
         } else if self.acted_as.len() < MAX_ACTED_AS * (1 + usize::from(suspect)) {
-            self.acted_as.push(ActedAs { user: user.into(), minted, suspect, last });
+            self.acted_as.push(ActedAs { user: user.into(), minted, suspect, never_by_owner: scored.suspect, last });
         }
     }
 
-    fn note(&mut self, event: &Event<'_>, scored: Scored) {
-        let suspect = scored.evidence > 0.0 || scored.suspect;
-        if !matches!(event.code, 401 | 403 | 429) {
-            self.note_use(event, suspect);
+    /// Whether the owner had made this kind of request before `time`.
+    pub(crate) fn has_used(&self, deed: &Deed, time: Time) -> bool {
+        let key = [&*deed.verb, &deed.group, &deed.resource, &deed.namespace].iter().fold(0, hash::key);
+        self.uses.get(&key).is_some_and(|used| used.first < time)
+    }
+
+    fn trail(&mut self, event: &Event<'_>) -> &mut Trail {
+        let credential = Credential::of(event);
+        let known = self.trails.iter().position(|trail| Credential::parse(&trail.credential) == credential);
+        let index = known.unwrap_or_else(|| {
+            let unfiled = self.trails.iter().filter(|trail| !trail.is_filed).count();
+            if unfiled >= MAX_UNFILED_TRAILS || self.trails.len() >= MAX_TRAILS {
+                let least = (0..self.trails.len()).min_by_key(|&at| (self.trails[at].is_filed, self.trails[at].last));
+                self.trails.remove(least.unwrap_or_default());
+            }
+            self.trails.reserve_exact(1);
+            self.trails.push(Trail::of(credential, event.pod_name));
+            self.trails.len() - 1
+        });
+        &mut self.trails[index]
+    }
+
+    /// Makes a trail of what an older store knew, which does not say whose calls they were.
+    pub(crate) fn upgrade(&mut self) {
+        let mut trail = Trail::of(Credential::Account, "");
+        for used in self.uses.values_mut() {
+            for name in std::mem::take(&mut used.suspect_names) {
+                let Use { verb, group, resource, namespace, last, .. } = used.clone();
+                let subresource = resource.split_once('/').map_or("", |(_, part)| part);
+                let action = Action::of(&Event { verb: &verb, subresource, ..Event::default() });
+                let deed = Deed { verb, group, resource, namespace, name, action, ..Deed::default() };
+                trail.deeds.insert(trail.calls, Deed { served: true, first: last, last, calls: 1, ..deed });
+                (trail.calls, trail.served, trail.last) = (trail.calls + 1, trail.calls + 1, trail.last.max(last));
+            }
+        }
+        self.trails.extend((trail.calls > 0).then_some(trail));
+    }
+
+    pub(crate) fn note(&mut self, engine: &Engine, event: &Event<'_>, scored: Scored) {
+        if !scored.suspect && !matches!(event.code, 401 | 403 | 429) {
+            self.note_use(event);
+            // A write that makes its object, as an apply does, needs the right to create it too.
+            if event.code == 201 && matches!(event.verb, "patch" | "update") {
+                self.note_use(&Event { verb: "create", ..*event });
+            }
+        }
+        if scored.suspect || scored.evidence > 0.0 {
+            self.trail(event).note(engine, event, scored.suspect);
         }
         if (event.resource, event.subresource) == ("serviceaccounts", "token") && event.succeeded() {
-            self.note_acting(&names::username(event.namespace, event.name), true, suspect, event.time);
+            self.note_acting(&names::username(event.namespace, event.name), true, scored, event.time);
         }
         if !event.impersonated.is_empty() {
-            self.note_acting(event.impersonated, false, suspect, event.time);
+            self.note_acting(event.impersonated, false, scored, event.time);
         }
         self.used_legacy_token |= !event.legacy_secret.is_empty();
         let program = event.agent.split(' ').next().unwrap_or_default();
@@ -224,65 +271,5 @@ impl Activity {
                 evidence: scored.evidence,
             });
         }
-    }
-}
-
-#[derive(Default)]
-pub struct Recorder {
-    activities: Map<CompactString, Activity>,
-}
-
-impl Recorder {
-    /// Keeps what an event shows, once the engine has scored it.
-    pub fn note(&mut self, engine: &Engine, event: &Event<'_>, scored: Scored) {
-        if !scored.counted {
-            return;
-        }
-        let index = self
-            .activities
-            .get_index_of(event.user)
-            .unwrap_or_else(|| self.activities.insert_full(event.user.into(), Activity::default()).0);
-        let activity = &mut self.activities[index];
-        activity.changed = true;
-        activity.note(event, scored);
-        let hundredths = |trust: f64| (trust * 100.0).round() as u8;
-        activity.series.note(event.time, scored.trust.map(hundredths), || {
-            let (trust, entropy) = engine.pulse(event.user, event.time).unwrap_or_default();
-            (hundredths(trust), (entropy * 10.0).round() as u8)
-        });
-    }
-
-    pub fn get(&self, user: &str) -> Option<&Activity> {
-        self.activities.get(user)
-    }
-
-    /// Drops what is older than `cutoff`.
-    pub fn retain(&mut self, cutoff: Time) {
-        for activity in self.activities.values_mut() {
-            let size = |activity: &Activity| activity.uses.len() + activity.acted_as.len() + activity.deviations.len();
-            let before = size(activity);
-            activity.uses.retain(|_, used| used.last >= cutoff);
-            activity.acted_as.retain(|acted| acted.last >= cutoff);
-            activity.deviations.retain(|deviation| deviation.time >= cutoff);
-            if activity.uses.is_empty() && before > 0 {
-                activity.clients.clear();
-            }
-            activity.changed |= size(activity) != before;
-        }
-    }
-
-    pub fn forget(&mut self, user: &str) {
-        self.activities.swap_remove(user);
-    }
-
-    /// The activities that changed since the last call, to store.
-    pub fn take_changed(&mut self) -> impl Iterator<Item = (&str, &Activity)> {
-        self.activities
-            .iter_mut()
-            .filter_map(|(user, activity)| std::mem::take(&mut activity.changed).then_some((user.as_str(), &*activity)))
-    }
-
-    pub fn restore(&mut self, user: &str, activity: Activity) {
-        self.activities.insert(user.into(), activity);
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use nhiguard_engine::text::printable;
-use nhiguard_engine::{Decision, names};
+use nhiguard_engine::{Decision, Time, names};
 use serde::Serialize;
 
 use crate::activity::Activity;
@@ -98,7 +99,9 @@ impl Radius {
                     add(&mut hops, &acted.user, contact, Some(index), how, &|| None);
                 }
                 if only_touched {
-                    data.extend(activity.into_iter().flat_map(|activity| touched(activity, index)));
+                    data.extend(
+                        activity.into_iter().flat_map(|activity| touched(activity, snapshot.lead_up(&account), index)),
+                    );
                 } else {
                     let is_account = names::service_account(&account).is_some();
                     let is_first = common[usize::from(is_account)].is_none();
@@ -202,18 +205,29 @@ impl Radius {
     }
 }
 
-/// What the suspect calls of the hop `by` got.
-fn touched(activity: &Activity, by: usize) -> impl Iterator<Item = Data> {
-    let got = activity.uses.values().filter(|used| !used.suspect_names.is_empty());
-    got.filter(|used| !used.resource.starts_with('/') && used.resource != "serviceaccounts/token").map(move |used| {
-        Data {
-            contact: Contact::Touched,
-            by,
-            verb: used.verb.to_string(),
-            resource: used.resource.to_string(),
-            namespace: used.namespace.to_string(),
-            names: used.suspect_names.iter().filter(|name| !name.is_empty()).map(ToString::to_string).collect(),
+/// What the suspect calls of the hop `by` got, and what it first did in the lead-up to its finding.
+fn touched(activity: &Activity, lead_up: Option<RangeInclusive<Time>>, by: usize) -> impl Iterator<Item = Data> {
+    let mut kinds = IndexMap::<_, IndexSet<_>>::new();
+    for used in activity.uses.values().filter(|used| lead_up.as_ref().is_some_and(|it| it.contains(&used.first))) {
+        if !used.resource.starts_with('/') && used.resource != "serviceaccounts/token" {
+            let names = kinds.entry((&used.verb, &used.resource, &used.namespace)).or_default();
+            names.extend(used.names.iter().map(|(name, _)| name.to_string()));
         }
+    }
+    for deed in activity.trails.iter().flat_map(|trail| trail.deeds.values()) {
+        if deed.served && !deed.resource.starts_with('/') && deed.minted().is_none() {
+            let names = kinds.entry((&deed.verb, &deed.resource, &deed.namespace)).or_default();
+            names.insert(deed.name.to_string());
+        }
+    }
+    kinds.into_iter().map(move |((verb, resource, namespace), names)| Data {
+        contact: Contact::Touched,
+        by,
+        verb: verb.to_string(),
+        resource: resource.to_string(),
+        namespace: namespace.to_string(),
+        // A call for no one object got them all.
+        names: if names.contains("") { Vec::new() } else { names.into_iter().collect() },
     })
 }
 
@@ -221,11 +235,7 @@ impl Data {
     /// `secrets in shop: a, b`.
     pub fn label(&self) -> String {
         let place = if self.namespace.is_empty() { "the whole cluster" } else { &self.namespace };
-        let names = if self.names.is_empty() {
-            String::new()
-        } else {
-            format!(": {}", nhiguard_engine::text::list(&self.names[..self.names.len().min(4)], self.names.len()))
-        };
-        printable(&format!("{} in {place}{names}", self.resource), 300)
+        let names = if self.names.is_empty() { String::new() } else { format!(": {}", self.names.join(", ")) };
+        printable(&format!("{} in {place}{names}", self.resource), usize::MAX)
     }
 }

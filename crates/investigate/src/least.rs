@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::activity::Use;
 use crate::rbac::{Grant, Request, listed};
-use crate::{Account, Cluster};
+use crate::trail::Deed;
+use crate::{Account, Cluster, unlogged};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,8 +21,10 @@ pub struct Suggestion {
     /// It did more kinds of thing than are recorded, so the Roles may be too narrow.
     pub truncated: bool,
     pub objects: Vec<Value>,
-    /// What it first did after `until`, to review.
+    /// What it first did after `until`, or only a suspect caller did, to review.
     pub later: Vec<String>,
+    /// Where the Roles may be too narrow or too wide, since the log does not show it.
+    pub unknown: Vec<String>,
     pub unused: Vec<String>,
 }
 
@@ -52,6 +55,21 @@ fn describe(used: &Use) -> String {
     )
 }
 
+fn rule(((group, resource, names), verbs): ((&str, &str, BTreeSet<String>), BTreeSet<String>)) -> PolicyRule {
+    let (one, verbs) = (|text: &str| Some(vec![text.to_owned()]), verbs.into_iter().collect());
+    let resource_names = (!names.is_empty()).then(|| names.into_iter().collect());
+    match resource.starts_with('/') {
+        true => PolicyRule { verbs, non_resource_urls: one(resource), ..PolicyRule::default() },
+        false => PolicyRule {
+            verbs,
+            api_groups: one(group),
+            resources: one(resource),
+            resource_names,
+            non_resource_urls: None,
+        },
+    }
+}
+
 pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster, until: Option<Time>) -> Suggestion {
     let before = |time: Time| until.is_none_or(|until| time < until);
     let uses = || account.activity.uses.values();
@@ -67,19 +85,21 @@ pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster
         } else if !names.is_empty() && (!newer.is_empty() || used.any_name.is_some()) {
             later.push(format!("{}, of other names: {}", describe(used), newer.join(", ")));
         }
-        verbs
-            .entry(&used.namespace)
-            .or_default()
-            .entry((&used.group, &used.resource, names))
-            .or_default()
-            .insert(used.verb.to_string());
+        // A Role would go with its namespace, and cannot be there before it.
+        let place = if used.resource.split('/').next() == Some("namespaces") { "" } else { &used.namespace };
+        let rule = verbs.entry(place).or_default().entry((&used.group, &used.resource, names)).or_default();
+        rule.extend(unlogged::companions(used).map(str::to_owned).chain([used.verb.to_string()]));
     }
+    let by_suspects = account.activity.trails.iter().flat_map(|trail| trail.deeds.values());
+    let is_owners = |deed: &Deed| account.activity.has_used(deed, Time(i64::MAX));
+    let by_suspects = by_suspects.filter(|deed| deed.by_suspect && deed.served && !is_owners(deed));
+    later.extend(by_suspects.map(|deed| format!("{}, by a suspect caller", deed.request())));
     for acted in account.activity.acted_as.iter().filter(|acted| !acted.minted) {
         let (place, resource, name) = match names::service_account(&acted.user) {
             Some((namespace, name)) => (namespace, "serviceaccounts", name),
             None => ("", "users", acted.user.as_str()),
         };
-        if acted.suspect && until.is_some() {
+        if acted.never_by_owner || (acted.suspect && until.is_some()) {
             later.push(format!("impersonate {}", acted.user));
         } else {
             let rule = verbs.entry(place).or_default().entry(("", resource, BTreeSet::from([name.to_owned()])));
@@ -87,24 +107,22 @@ pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster
         }
     }
 
+    let earlier: Vec<_> = uses().filter(|used| before(used.first)).collect();
+    let (mut places, unknown) = unlogged::needs(&names::username(namespace, name), &earlier, &cluster.rbac);
+    for (place, rules) in verbs {
+        places.entry(place.to_owned()).or_default().splice(..0, rules.into_iter().map(rule));
+    }
+
     let role_name = format!("{namespace}-{name}-observed");
     let subjects = json!([{"kind": "ServiceAccount", "namespace": namespace, "name": name}]);
-    let objects = verbs.into_iter().flat_map(|(place, rules)| {
-        let rule = |((group, resource, names), verbs): ((&str, &str, BTreeSet<String>), BTreeSet<String>)| {
-            let (one, verbs) = (|text: &str| Some(vec![text.to_owned()]), verbs.into_iter().collect());
-            match resource.starts_with('/') {
-                true => PolicyRule { verbs, non_resource_urls: one(resource), ..PolicyRule::default() },
-                false => PolicyRule { verbs, api_groups: one(group), resources: one(resource), resource_names: (!names.is_empty()).then(|| names.into_iter().collect()), ..PolicyRule::default() },
-            }
-        };
+    let objects = places.into_iter().flat_map(|(place, rules)| {
         let (kind, metadata) = if place.is_empty() { ("ClusterRole", json!({"name": role_name})) } else { ("Role", json!({"name": role_name, "namespace": place})) };
         let (version, reference) = ("rbac.authorization.k8s.io/v1", json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role_name}));
         [
-            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules.into_iter().map(rule).collect::<Vec<_>>()}),
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
             json!({"apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata, "roleRef": reference, "subjects": subjects}),
         ]
     });
-    let earlier: Vec<_> = uses().filter(|used| before(used.first)).collect();
     let grants = cluster.rbac.personal_grants(&names::username(namespace, name));
     Suggestion {
         observed: account.seen.map(|(first, last)| (first, until.map_or(last, |until| until.clamp(first, last)))),
@@ -112,6 +130,7 @@ pub fn suggest(namespace: &str, name: &str, account: &Account, cluster: &Cluster
         truncated: account.activity.truncated,
         objects: objects.collect(),
         later,
+        unknown,
         unused: grants.into_iter().flat_map(|grant| unused(grant, &earlier)).collect(),
     }
 }

@@ -113,6 +113,10 @@ impl Rbac {
         self.roles.get(&(namespace.map(str::to_owned), name.to_owned())).map_or(&[], Vec::as_slice)
     }
 
+    pub(crate) fn bindings(&self) -> &[ClusterRoleBinding] {
+        &self.bindings
+    }
+
     /// The rules of a user, with those of the groups that every user, or every service account, is in.
     pub fn grants(&self, user: &str) -> Vec<Grant<'_>> {
         [self.common_grants(names::service_account(user).is_some()), self.own_grants(user)].concat()

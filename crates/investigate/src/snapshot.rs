@@ -1,15 +1,23 @@
 //! All that nhiguard knows at one moment. The operator sends it as JSON, and `nhiguard export` prints it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use nhiguard_engine::layers::{EntropyView, LayerView};
 use nhiguard_engine::spec::{Lifecycle, Override, OverrideAction, Response};
-use nhiguard_engine::time::DAY;
+use nhiguard_engine::text::count;
+use nhiguard_engine::time::{DAY, MINUTE, Span};
 use nhiguard_engine::{Class, Decision, Engine, Finding, Phase, Readiness, Suspect, Time, Verdict};
 use serde::{Deserialize, Serialize};
 
-use crate::activity::{Activity, Recorder};
+use crate::Recorder;
+use crate::activity::Activity;
 use crate::cluster::Holdings;
+use crate::incident::Incident;
+use crate::nearest::nearest;
+
+/// What is new this shortly before suspect calls is taken to be part of them.
+pub(crate) const SITTING: Span = 5 * MINUTE;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -20,6 +28,18 @@ pub struct Snapshot {
     /// Oldest first, like `history`.
     pub findings: Vec<Finding>,
     pub history: Vec<Happening>,
+    /// The most urgent first.
+    #[serde(default)]
+    pub incidents: Vec<Incident>,
+    /// Why something may have happened that it does not show.
+    #[serde(default)]
+    pub gaps: Vec<String>,
+    /// It is of a running cluster, and not of a log.
+    #[serde(default)]
+    pub live: bool,
+    /// The names that may have been meant, if the one that was asked for is not known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nearest: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,19 +68,29 @@ pub struct Account {
 }
 
 /// A response, or a person's decision.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Happening {
     pub time: Time,
+    /// Empty if it concerns the whole cluster.
     pub user: String,
     /// The responder's result, or the override's action.
     pub what: String,
     pub detail: String,
+    /// The finding that a response answers.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub finding: String,
+    /// Who did it, if it is known from the audit log, and the record that says so.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub by: String,
+    #[serde(rename = "auditID", skip_serializing_if = "String::is_empty")]
+    pub audit_id: String,
 }
 
 /// How much of a snapshot a question needs.
 #[derive(Clone, Debug, Default)]
 pub struct Wanted {
-    /// Only this identity.
+    /// Only this username or id, with the incidents that it names and the accounts of their tokens.
     pub user: Option<String>,
     pub activity: bool,
 }
@@ -75,7 +105,13 @@ impl Happening {
     pub fn of_override(user: &str, entry: &Override) -> Self {
         let detail =
             [entry.credential.as_deref(), entry.reason.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(": ");
-        Self { time: entry.at.into(), user: user.to_owned(), what: format!("{:?}", entry.action), detail }
+        Self {
+            time: entry.at.into(),
+            user: user.to_owned(),
+            what: format!("{:?}", entry.action),
+            detail,
+            ..Self::default()
+        }
     }
 }
 
@@ -88,10 +124,15 @@ impl Snapshot {
         wanted: &Wanted,
         now: Time,
     ) -> Self {
-        let mut accounts = BTreeMap::new();
-        for user in
-            engine.users().chain(also).filter(|&user| wanted.user.as_deref().is_none_or(|wanted| wanted == user))
-        {
+        let is_wanted = |incident: &&Incident| wanted.user.as_ref().is_none_or(|text| incident.is_named_by(text));
+        let mut incidents: Vec<_> = recorder.incidents.iter().filter(is_wanted).cloned().collect();
+        incidents.sort_by_key(Incident::urgency);
+        let named = incidents.iter().flat_map(|incident| {
+            incident.accounts.first().into_iter().chain(incident.tokens.iter().map(|token| &token.user))
+        });
+        let named: BTreeSet<_> = named.chain(&wanted.user).map(String::as_str).collect();
+        let (mut accounts, known) = (BTreeMap::new(), engine.users().chain(also).collect::<Vec<_>>());
+        for &user in known.iter().filter(|&&user| wanted.user.is_none() || named.contains(user)) {
             accounts.entry(user.to_owned()).or_insert_with(|| {
                 let view = engine.view(user, now);
                 Account {
@@ -117,7 +158,29 @@ impl Snapshot {
                 }
             });
         }
-        Self { now, accounts, ..Self::default() }
+        let unknown = wanted.user.as_ref().filter(|_| accounts.is_empty() && incidents.is_empty());
+        let nearest = unknown.map(|text| nearest(text, known.into_iter())).unwrap_or_default();
+        Self { now, accounts, incidents, nearest, ..Self::default() }
+    }
+
+    /// Says that so many audit records could not be read.
+    pub fn note_skipped(&mut self, records: u64) {
+        let gap = format!("{} could not be read, so more may have happened.", count(records, "audit record"));
+        self.gaps.extend((records > 0).then_some(gap));
+    }
+
+    /// The names that may have been meant by one that is not known.
+    pub fn nearest_to(&self, text: &str) -> Vec<String> {
+        if self.accounts.is_empty() {
+            self.nearest.clone()
+        } else {
+            nearest(text, self.accounts.keys().map(String::as_str))
+        }
+    }
+
+    pub fn finding(&self, time: Time, id: &str) -> Option<&Finding> {
+        let index = self.findings.binary_search_by(|finding| (finding.time, finding.id.as_str()).cmp(&(time, id)));
+        index.ok().map(|index| &self.findings[index])
     }
 
     pub fn findings_about<'a>(&'a self, user: &'a str) -> impl Iterator<Item = &'a Finding> {
@@ -126,11 +189,21 @@ impl Snapshot {
 
     /// When the calls began that led to its first finding since a person last called its behaviour benign.
     pub fn first_deviation(&self, user: &str) -> Option<Time> {
+        self.lead_up(user).map(|period| *period.start())
+    }
+
+    /// From then to that finding.
+    pub(crate) fn lead_up(&self, user: &str) -> Option<RangeInclusive<Time>> {
         let cleared =
             self.marks(OverrideAction::MarkBenign).filter(|mark| mark.user == user).map(|mark| mark.time).max();
         let found = self.findings_about(user).map(|finding| finding.time).find(|&time| Some(time) > cleared)?;
-        let deviations = self.accounts.get(user)?.activity.deviations.iter().map(|deviation| deviation.time);
-        Some(deviations.filter(|&time| found - time < 8 * DAY && Some(time) > cleared).fold(found, Ord::min))
+        let (account, is_since_cleared) = (self.accounts.get(user)?, |&time: &Time| Some(time) > cleared);
+        let deviations = account.activity.deviations.iter().map(|deviation| deviation.time);
+        let first = deviations.filter(|&time| found - time < 8 * DAY).filter(is_since_cleared).fold(found, Ord::min);
+        // A thief's first looks around may add no evidence. What an account does at its start is all new.
+        let settled = account.seen.map_or(first, |(start, _)| start + SITTING);
+        let new = account.activity.uses.values().map(|used| used.first).filter(is_since_cleared);
+        Some(new.filter(|&time| time > settled && first - time < SITTING).fold(first, Ord::min)..=found)
     }
 
     pub(crate) fn marks(&self, action: OverrideAction) -> impl Iterator<Item = &Happening> {

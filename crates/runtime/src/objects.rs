@@ -64,10 +64,16 @@ impl Pause {
         }
     }
 
-    pub fn write(self) -> ConfigMap {
+    /// Why it was last set.
+    pub fn reason(map: &ConfigMap) -> &str {
+        map.data.as_ref().and_then(|data| data.get("reason")).map_or("", String::as_str)
+    }
+
+    pub fn write(self, reason: &str) -> ConfigMap {
         let data = [
             ("paused".to_owned(), self.paused.to_string()),
             ("changedAt".to_owned(), self.changed.timestamp().to_string()),
+            ("reason".to_owned(), reason.to_owned()),
         ];
         ConfigMap { metadata: metadata(PAUSE), data: Some(data.into()), ..ConfigMap::default() }
     }

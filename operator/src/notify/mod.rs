@@ -1,4 +1,4 @@
-//! Sends every finding to every receiver, at least once, and again when it is resolved.
+//! Sends every finding to every receiver, at least once, and again with each outcome and when it is resolved.
 
 mod format;
 mod outbox;
@@ -21,13 +21,12 @@ use tonic::{Code, Status};
 
 use self::format::Notice;
 pub(crate) use self::outbox::Outbox;
-use self::outbox::Stage;
+use self::outbox::{Entry, Stage, Standing};
 use crate::state::Shared;
 
 const STDOUT: &str = "standard output";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
-const RESOLVE_EVERY: Duration = Duration::from_secs(3);
 /// Alertmanager forgets an alert that is not sent again.
 const REPEAT_EVERY: Duration = Duration::from_secs(120);
 
@@ -50,17 +49,8 @@ pub(crate) async fn run(shared: &Shared, health: &Health) {
     shared.lock().outbox.set_receivers(receivers().map(|receiver| name(receiver).to_owned()));
     telemetry::start_at_zero(&NOTIFICATIONS, &[("result", ["delivered", "failed"].map(str::to_owned).into())]);
     outbox::start_counters();
-    let resolve = async {
-        loop {
-            tokio::time::sleep(RESOLVE_EVERY).await;
-            let state = &mut *shared.lock();
-            if state.outbox.resolve(&state.engine, now()) {
-                shared.to_send.send_replace(());
-            }
-        }
-    };
     // Side by side, so that a slow receiver holds up no other.
-    tokio::join!(resolve, futures::future::join_all(receivers().map(|receiver| serve(receiver, shared, health))));
+    futures::future::join_all(receivers().map(|receiver| serve(receiver, shared, health))).await;
 }
 
 fn name(receiver: Option<&Receiver>) -> &str {
@@ -74,14 +64,14 @@ async fn serve(receiver: Option<&Receiver>, shared: &Shared, health: &Health) {
     let (mut repeat, mut warned) = (tokio::time::interval(REPEAT_EVERY), false);
     loop {
         let next = shared.lock().outbox.peek(name);
-        let Some((number, state, finding)) = next else {
+        let Some((number, Entry(state, finding, standing))) = next else {
             tokio::select! {
                 _ = news.changed() => {}
                 _ = repeat.tick() => repeat_open(receiver, shared).await,
             }
             continue;
         };
-        let notice = Notice { cluster, state, finding: &finding };
+        let notice = Notice { cluster, state, finding: &finding, standing: &standing };
         let mut sending = std::pin::pin!(send(receiver, &notice));
         let sent = match tokio::time::timeout(TIMEOUT, &mut sending).await {
             Ok(sent) => sent,
@@ -114,14 +104,17 @@ async fn serve(receiver: Option<&Receiver>, shared: &Shared, health: &Health) {
 
 async fn repeat_open(receiver: Option<&Receiver>, shared: &Shared) {
     let Some(receiver) = receiver.filter(|receiver| receiver.kind == ReceiverKind::Alertmanager) else { return };
-    let alert = |finding| {
-        Notice { cluster: &shared.config.cluster_name, state: Stage::Firing, finding }
-            .alertmanager(now(), now() + 15 * MINUTE)
+    let alerts: Vec<_> = {
+        let (state, cluster) = (shared.lock(), &shared.config.cluster_name);
+        let open = state.outbox.open.values().filter(|finding| finding.decision >= receiver.from);
+        let alert = |finding| {
+            let standing = &Standing::of(finding, &state.recorder.incidents);
+            Notice { cluster, state: Stage::Firing, finding, standing }.alertmanager(now(), now() + 15 * MINUTE)
+        };
+        open.map(alert).collect()
     };
-    let open: Vec<_> =
-        shared.lock().outbox.open.values().filter(|finding| finding.decision >= receiver.from).cloned().collect();
-    if !open.is_empty() {
-        _ = tokio::time::timeout(TIMEOUT, post(receiver, &open.iter().map(alert).collect())).await;
+    if !alerts.is_empty() {
+        _ = tokio::time::timeout(TIMEOUT, post(receiver, &alerts.into())).await;
     }
 }
 

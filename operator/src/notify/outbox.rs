@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use nhiguard_crds::Outcome;
 use nhiguard_engine::{Decision, Engine, Finding, Kind, Time};
+use nhiguard_investigate::incident::{Register, State};
 use nhiguard_runtime::counter;
 use nhiguard_runtime::telemetry::{self, KeyValue};
 use serde::{Deserialize, Serialize};
@@ -24,12 +26,38 @@ pub(super) fn start_counters() {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Stage {
     Firing,
+    /// The responder has done something, or a token has ended.
+    Updated,
     Resolved,
 }
 
+/// How a finding's incident stood when a notice was made.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Standing {
+    pub incident: String,
+    pub incident_state: State,
+    pub headline: String,
+    /// What has become of the incident's tokens.
+    pub situation: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+impl Standing {
+    pub fn of(finding: &Finding, incidents: &Register) -> Self {
+        let Some(incident) = incidents.of_finding(&finding.id) else { return Self::default() };
+        let (headline, situation) = (incident.headline(), incident.outcome());
+        Self { incident: incident.id.clone(), incident_state: incident.state, headline, situation, outcome: None }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Entry(pub Stage, pub Finding, #[serde(default)] pub Standing);
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Outbox {
-    notices: VecDeque<(Stage, Finding)>,
+    notices: VecDeque<Entry>,
     /// The number of the first notice, and of each receiver's next.
     first: u64,
     next: BTreeMap<String, u64>,
@@ -45,7 +73,7 @@ impl Outbox {
         self.next = names.map(|name| (name.clone(), self.next.get(&name).copied().unwrap_or(self.first))).collect();
     }
 
-    pub fn open(&mut self, finding: Finding) {
+    pub fn open(&mut self, finding: Finding, incidents: &Register) {
         FINDINGS.add(
             1,
             &[KeyValue::new("decision", finding.decision.to_string()), KeyValue::new("kind", finding.kind.code())],
@@ -53,35 +81,48 @@ impl Outbox {
         if self.open.len() < MAX_OPEN {
             self.open.insert(finding.id.clone(), finding.clone());
         }
-        self.push(Stage::Firing, finding);
+        let standing = Standing::of(&finding, incidents);
+        self.push(Entry(Stage::Firing, finding, standing));
     }
 
-    fn push(&mut self, stage: Stage, finding: Finding) {
+    /// Tells what has become of an open finding's token.
+    pub fn update(&mut self, id: &str, incidents: &Register, outcome: Option<&Outcome>) {
+        if let Some(finding) = self.open.get(id).filter(|finding| finding.decision == Decision::Block) {
+            let standing = Standing { outcome: outcome.cloned(), ..Standing::of(finding, incidents) };
+            self.push(Entry(Stage::Updated, finding.clone(), standing));
+        }
+    }
+
+    fn push(&mut self, entry: Entry) {
         if self.notices.len() >= MAX_PENDING {
             self.notices.pop_front();
             self.first += 1;
             DROPPED.add(1, &[]);
         }
-        self.notices.push_back((stage, finding));
+        self.notices.push_back(entry);
         self.changed = true;
     }
 
-    /// Resolves the findings that no longer stand: lifted, faded, overtaken by a BLOCK, or their token gone.
-    pub fn resolve(&mut self, engine: &Engine, now: Time) -> bool {
+    /// A BLOCK is resolved when its incident is closed, and not when its token ends: what was taken is still out.
+    /// An ALERT is also resolved when it is lifted, fades or is overtaken by a BLOCK.
+    pub fn resolve(&mut self, engine: &Engine, incidents: &Register, now: Time) {
         let mut standing = BTreeMap::<String, Vec<String>>::new();
         let mut stands = |id: &String, user: &String| {
             standing.entry(user.clone()).or_insert_with(|| engine.view(user, now).open_findings(now)).contains(id)
         };
-        let resolved: Vec<_> =
-            self.open.extract_if(.., |id, finding| !finding.identities.iter().any(|user| stands(id, user))).collect();
-        let any = !resolved.is_empty();
-        resolved.into_iter().for_each(|(_, finding)| self.push(Stage::Resolved, finding));
-        any
+        let is_over = |id: &String, finding: &mut Finding| match incidents.of_finding(id) {
+            Some(incident) if incident.is_closed() || finding.decision == Decision::Block => incident.is_closed(),
+            _ => !finding.identities.iter().any(|user| stands(id, user)),
+        };
+        for (_, finding) in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
+            let standing = Standing::of(&finding, incidents);
+            self.push(Entry(Stage::Resolved, finding, standing));
+        }
     }
 
-    pub fn peek(&self, receiver: &str) -> Option<(u64, Stage, Finding)> {
+    pub fn peek(&self, receiver: &str) -> Option<(u64, Entry)> {
         let number = self.next.get(receiver)?.max(&self.first);
-        self.notices.get((number - self.first) as usize).map(|(stage, finding)| (*number, *stage, finding.clone()))
+        self.notices.get((number - self.first) as usize).map(|entry| (*number, entry.clone()))
     }
 
     pub fn taken(&mut self, receiver: &str, number: u64) {

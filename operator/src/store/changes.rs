@@ -7,7 +7,9 @@ use nhiguard_investigate::Happening;
 use redb::WriteTransaction;
 
 use super::codec::{encode, encode_in};
-use super::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS, REPEATS, RESTORED, SURROUNDINGS, StoreError};
+use super::{
+    ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, INCIDENTS, META, MODELS, REPEATS, RESTORED, SURROUNDINGS, StoreError,
+};
 use crate::state::{Shared, State};
 
 #[derive(Default)]
@@ -16,6 +18,7 @@ pub(crate) struct Changes {
     identities: BTreeMap<String, Option<Vec<u8>>>,
     models: BTreeMap<String, Option<Vec<u8>>>,
     activities: BTreeMap<String, Option<Vec<u8>>>,
+    incidents: BTreeMap<String, Option<Vec<u8>>>,
     meta: BTreeMap<&'static str, Vec<u8>>,
     happenings: Vec<Happening>,
     findings: Vec<Finding>,
@@ -51,6 +54,9 @@ impl Changes {
         for (user, activity) in state.recorder.take_changed() {
             self.activities.insert(user.to_owned(), Some(encode_in(activity, &mut self.scratch)?));
         }
+        for (id, incident) in state.recorder.incidents.take_changed() {
+            self.incidents.insert(id, incident.map(encode).transpose()?);
+        }
         // They stay in the state until they are saved, where `Query` finds them.
         (self.happenings, self.findings) = (state.happenings.clone(), state.unstored.clone());
         if state.outbox.take_changed() {
@@ -71,7 +77,7 @@ impl Changes {
     }
 
     pub fn is_empty(&self) -> bool {
-        let tables = [&self.identities, &self.models, &self.activities];
+        let tables = [&self.identities, &self.models, &self.activities, &self.incidents];
         tables.iter().all(|table| table.is_empty())
             && self.meta.is_empty()
             && self.happenings.is_empty()
@@ -85,8 +91,8 @@ impl Changes {
         for (key, value) in &self.meta {
             meta.insert(key, &value[..])?;
         }
-        for (table, entries) in [(IDENTITIES, &self.identities), (MODELS, &self.models), (ACTIVITIES, &self.activities)]
-        {
+        let tables = [(IDENTITIES, &self.identities), (MODELS, &self.models), (ACTIVITIES, &self.activities)];
+        for (table, entries) in tables.into_iter().chain([(INCIDENTS, &self.incidents)]) {
             let mut table = transaction.open_table(table)?;
             for (user, value) in entries {
                 match value {

@@ -5,6 +5,7 @@ mod changes;
 mod codec;
 mod error;
 mod format;
+mod history;
 mod inspect;
 #[cfg(test)]
 mod tests;
@@ -15,8 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use nhiguard_audit::Repeats;
-use nhiguard_engine::{Finding, Time};
-use nhiguard_investigate::Happening;
+use nhiguard_engine::Time;
 use nhiguard_runtime::report::Source;
 use redb::{AccessGuard, Database, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition};
 use serde::de::DeserializeOwned;
@@ -38,6 +38,8 @@ const REPEATS: &str = "repeats";
 const IDENTITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("identities");
 const MODELS: TableDefinition<&str, &[u8]> = TableDefinition::new("models");
 const ACTIVITIES: TableDefinition<&str, &[u8]> = TableDefinition::new("activities");
+/// A store lacks it until a release that keeps incidents has written to it.
+const INCIDENTS: TableDefinition<&str, &[u8]> = TableDefinition::new("incidents");
 /// Responses and feedback as JSON, by time and account.
 const HISTORY: TableDefinition<(i64, &str), &[u8]> = TableDefinition::new("history");
 /// JSON, by time and id.
@@ -144,21 +146,11 @@ impl Store {
                 // Those of another version are fitted again.
                 decode(models.value()).into_iter().for_each(|models| state.engine.restore_models(user.value(), models));
             }
+            history::load_incidents(&transaction, state)?;
             Ok(restored)
         });
         state.catch_up(loaded.map_err(|error| StoreError::Open(self.path.clone(), error.into()))?);
         Ok(())
-    }
-
-    pub fn history(&self) -> Result<(Vec<Finding>, Vec<Happening>), StoreError> {
-        fn all<T: DeserializeOwned>(
-            database: &Database,
-            table: TableDefinition<(i64, &str), &[u8]>,
-        ) -> Result<Vec<T>, StoreError> {
-            let table = database.begin_read()?.open_table(table)?;
-            table.iter()?.map(|entry| Ok(serde_json::from_slice(entry?.1.value())?)).collect()
-        }
-        self.with(|database| Ok((all(database, FINDINGS)?, all(database, HISTORY)?)))
     }
 
     pub fn write(&self, changes: &Changes) -> Result<(), StoreError> {

@@ -5,6 +5,7 @@ mod by_hand;
 mod lease;
 mod ledger;
 mod plan;
+mod tell;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -272,12 +273,13 @@ impl Responder<'_> {
             (Plan::Evict { name, uid, .. }, Target::Pod(pod)) => {
                 act::save_pod(&self.maps, pod, suspect).await?;
                 match place.evict(&name, &uid, self.config.eviction_grace_seconds).await {
-                    Ok(()) => Ok((
-                        Done::Evicted,
-                        format!(
-                            "evicted pod {name}, saved in ConfigMap {EVICTED_PODS}. {AFTER_EVICTION}. {OPEN_WATCHES}"
-                        ),
-                    )),
+                    Ok(()) => {
+                        // Aside, so that it delays no other response.
+                        let account = place.account.to_owned();
+                        tokio::spawn(tell::evicted(self.client.clone(), pod.clone(), account, suspect.clone()));
+                        let saved = format!("evicted pod {name}, saved in ConfigMap {EVICTED_PODS}");
+                        Ok((Done::Evicted, format!("{saved}. {AFTER_EVICTION}. {OPEN_WATCHES}")))
+                    }
                     Err(error) if refusal(&error) == Some(429) && chain(&error).contains("disruption budget") => Ok((
                         Done::DisruptionBudget,
                         format!("a disruption budget does not allow evicting pod {name}; trying again"),

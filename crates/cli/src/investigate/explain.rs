@@ -1,139 +1,163 @@
-//! `explain`: one account's story.
+//! `explain`: the story of an incident, or of an account.
 
 use nhiguard_engine::text::{count, printable, word};
-use nhiguard_engine::{Decision, Suspect, Time, names};
-use nhiguard_investigate::remedy;
+use nhiguard_engine::{Decision, Suspect, names};
+use nhiguard_investigate::incident::{self, Moment, Step, Story};
 use nhiguard_investigate::{Account, Snapshot, Wanted};
 use serde_json::json;
 
-use super::About;
+use super::{Origin, known, tenant, username};
 use crate::output::{self, argument};
 
-pub async fn run(about: &About) -> anyhow::Result<()> {
-    let snapshot = about.source.snapshot(Wanted { user: Some(about.user.clone()), activity: true }).await?;
-    let (user, account) = (&about.user, about.account(&snapshot)?);
-    let (timeline, next) = (timeline(&snapshot, user, account), next_commands(user, account, about.source.is_live()));
-    let steps: Vec<_> = timeline.iter().map(|(time, what)| json!({"time": time, "what": what})).collect();
-    output::show(
-        about.source.output,
-        &json!({"name": user, "account": account, "timeline": steps, "next": next}),
-        || {
-            let owners = if account.owners.is_empty() {
-                "no owners".to_owned()
-            } else {
-                format!("owned by {}", account.owners.join(", "))
-            };
-            let mut lines = vec![
-                format!(
-                    "{}: {}, trust {:.2}, {}, {}, {owners}",
-                    names::short(user),
-                    account.decision,
-                    account.trust,
-                    word(account.phase),
-                    count(account.events, "call")
-                ),
-                format!("Usual: {}.", account.usual),
-            ];
-            lines.extend(account.suspects.iter().flat_map(describe));
-            lines.extend(
-                account
-                    .verdicts
-                    .iter()
-                    .flat_map(|verdict| [String::new(), format!("Verdict {}: {}", verdict.finding, verdict.reason)]),
-            );
-            let mut section = |title: &str, body: Vec<String>| {
-                lines.extend(
-                    [String::new(), title.to_owned()]
-                        .into_iter()
-                        .chain(body.iter().map(|line| format!("  {line}")))
-                        .filter(|_| !body.is_empty()),
-                )
-            };
-            section("Timeline", timeline.iter().map(|(time, what)| format!("{time}  {what}")).collect());
-            section("Next", next.clone());
-            lines.iter().map(|line| printable(line, 1200)).collect::<Vec<_>>().join("\n")
-        },
-    )
+/// Of a longer timeline, a table shows the first and the last calls.
+const CALLS_SHOWN: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The id of an incident or a finding; NAMESPACE/NAME; or any username
+    #[arg(value_name = "ID|ACCOUNT", value_parser = username)]
+    subject: String,
+    /// How to print. markdown gives a write-up of each incident
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    origin: Origin,
 }
 
-fn describe(suspect: &Suspect) -> Vec<String> {
-    let known_as = [
-        suspect.pod.as_ref().map(|pod| format!("pod {pod}")),
-        suspect.credential_id.clone().filter(|id| *id != suspect.credential),
-    ];
-    let known_as: String = known_as.into_iter().flatten().map(|name| format!(", {name}")).collect();
-    let mut shares: Vec<_> = suspect.shares.iter().collect();
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+    Markdown,
+}
+
+pub async fn run(Args { subject, output, origin }: &Args) -> anyhow::Result<()> {
+    let snapshot = match origin.snapshot(Wanted { user: Some(subject.clone()), activity: true }).await {
+        Err(error) if origin.is_live() && *output != Format::Markdown => {
+            return tenant::explain(origin, subject, *output == Format::Json, error).await;
+        }
+        other => other?,
+    };
+    known(&snapshot, subject)?;
+    let stories: Vec<_> = snapshot.incidents.iter().map(|incident| Story::of(&snapshot, incident)).collect();
+    let lines = match (output, snapshot.accounts.get(subject)) {
+        (Format::Markdown, _) => {
+            anyhow::ensure!(!stories.is_empty(), "it has no incident to write up");
+            return Ok(output::print(&stories.iter().map(Story::markdown).collect::<Vec<_>>().join("\n\n"))?);
+        }
+        (Format::Json, None) => return output::print_json(&stories.first()),
+        (Format::Json, Some(account)) => {
+            let steps = stories.iter().filter(|story| !story.incident.is_closed()).flat_map(|story| &story.next);
+            let own = next(subject);
+            let next: Vec<_> = steps.chain(&own).map(step).collect();
+            let timeline = incident::timeline_of_account(&snapshot, subject);
+            return output::print_json(
+                &json!({"name": subject, "account": account, "incidents": stories, "timeline": timeline, "next": next}),
+            );
+        }
+        (Format::Table, None) => stories.iter().flat_map(tell).collect(),
+        (Format::Table, Some(account)) => tell_account(&snapshot, subject, account, &stories),
+    };
+    print(&lines)
+}
+
+pub(super) fn print(lines: &[String]) -> anyhow::Result<()> {
+    Ok(output::print(&lines.iter().map(|line| printable(line, usize::MAX)).collect::<Vec<_>>().join("\n"))?)
+}
+
+pub(super) fn section(title: &str, body: impl IntoIterator<Item = String>) -> Vec<String> {
+    let body: Vec<_> = body.into_iter().map(|line| format!("  {line}")).collect();
+    if body.is_empty() { body } else { [vec![String::new(), title.to_owned()], body].concat() }
+}
+
+fn step(step: &Step) -> String {
+    format!("{}  # {}", step.command, step.why)
+}
+
+fn tell(story: &Story<'_>) -> Vec<String> {
+    let incident = story.incident;
+    let head =
+        format!("Incident {}: {}, {} since {}", incident.id, word(incident.state), incident.decision, incident.opened);
+    let facts = story.facts.iter().map(|(label, value)| format!("{:8}{value}", format!("{label}:")));
+    let chores = story.chores.iter().flat_map(|chore| {
+        [format!("{:?} {}", chore.task, chore.what)]
+            .into_iter()
+            .chain(chore.command.iter().map(|it| format!("    {it}")))
+    });
+    [
+        vec![head, story.headline.clone()],
+        section(&format!("Outcome: {}", story.outcome), facts),
+        section("Why", story.reasons.iter().map(|reason| format!("- {reason}"))),
+        section(
+            if incident.decision == Decision::Block { "To rotate and remove" } else { "If it was not the owner" },
+            chores,
+        ),
+        section("Unknown", story.unknown.clone()),
+        section("Timeline", timeline(&story.timeline)),
+        section("Next", story.next.iter().map(step)),
+    ]
+    .concat()
+}
+
+fn timeline(moments: &[Moment]) -> Vec<String> {
+    let (calls, mut number) = (moments.iter().filter(|moment| moment.kind == "call").count(), 0);
+    let line = |moment: &Moment| {
+        number += usize::from(moment.kind == "call");
+        if moment.kind == "call" && number > CALLS_SHOWN / 2 && number + CALLS_SHOWN / 2 <= calls {
+            let left_out = format!("... {} more, which -o markdown and -o json have", calls - CALLS_SHOWN);
+            return (number == CALLS_SHOWN / 2 + 1).then_some(left_out);
+        }
+        let id = if moment.audit_id.is_empty() { String::new() } else { format!("  [{}]", moment.audit_id) };
+        Some(format!("{}  {}{id}", moment.time, moment.what))
+    };
+    moments.iter().filter_map(line).collect()
+}
+
+fn tell_account(snapshot: &Snapshot, user: &str, account: &Account, stories: &[Story<'_>]) -> Vec<String> {
+    let owners = match &account.owners[..] {
+        [] => "no owners".to_owned(),
+        owners => format!("owned by {}", owners.join(", ")),
+    };
+    let (decision, phase, calls) = (account.decision, word(account.phase), count(account.events, "call"));
+    let mut lines =
+        vec![format!("{}: {decision}, trust {:.2}, {phase}, {calls}, {owners}", names::short(user), account.trust)];
+    let (closed, open): (Vec<_>, Vec<_>) = stories.iter().partition(|story| story.incident.is_closed());
+    if !open.iter().flat_map(|story| &story.reasons).any(|reason| reason.ends_with(&account.usual)) {
+        lines.push(format!("Usual: {}.", account.usual));
+    }
+    let mut shares: Vec<_> = account.suspects.iter().take(1).flat_map(|suspect| &suspect.shares).collect();
     shares.sort_by(|a, b| b.1.total_cmp(a.1));
-    let mut lines = vec![
-        String::new(),
-        format!("{} since {}: {}", suspect.decision, suspect.since, suspect.kind.title()),
-        format!("  Credential: {}{known_as}", suspect.credential),
-    ];
-    lines.extend(suspect.reasons.iter().map(|reason| format!("  - {reason}")));
-    lines.push(format!(
-        "  Evidence by layer: {}",
-        shares.iter().map(|(layer, share)| format!("{} {share:+.1}", word(layer))).collect::<Vec<_>>().join(", ")
-    ));
-    let because = suspect.withheld.map(|withheld| format!(", because {}", withheld.explanation())).unwrap_or_default();
-    lines.extend(suspect.action.map(|action| format!("  Action: {}{because}", word(action))));
-    lines.extend(suspect.ended.map(|ended| format!("  The credential ended at {ended}.")));
+    let shares: Vec<_> = shares.iter().map(|(layer, share)| format!("{} {share:+.1}", word(layer))).collect();
+    lines.extend((!shares.is_empty()).then(|| format!("Evidence by layer: {}", shares.join(", "))));
+    open.iter().for_each(|story| lines.extend([String::new()].into_iter().chain(tell(story))));
+    // In a flood, a suspect may have no finding, and so no incident.
+    let is_told = |id: &str| open.iter().any(|story| story.incident.has_finding(id));
+    lines.extend(account.suspects.iter().filter(|suspect| !is_told(&suspect.finding)).flat_map(describe));
+    let verdicts = account.verdicts.iter().filter(|verdict| !is_told(&verdict.finding));
+    lines.extend(section("Verdicts", verdicts.map(|it| format!("{}  {}  {}", it.since, it.finding, it.reason))));
+    let past = closed.iter().map(|it| format!("{}  {}  {}", it.incident.opened, it.incident.id, it.headline));
+    lines.extend(section("Closed incidents", past));
+    if open.is_empty() {
+        lines.extend(section("Timeline", timeline(&incident::timeline_of_account(snapshot, user))));
+        lines.extend(section("Next", next(user).iter().map(step)));
+    }
     lines
 }
 
-fn timeline(snapshot: &Snapshot, user: &str, account: &Account) -> Vec<(Time, String)> {
-    let deviations = account.activity.deviations.iter().map(|deviation| {
-        let from = deviation.address.map(|address| format!(" from {address}")).unwrap_or_default();
-        (
-            deviation.time,
-            format!(
-                "{} ({}){from} with {}, evidence +{:.1}",
-                deviation.request, deviation.code, deviation.agent, deviation.evidence
-            ),
-        )
-    });
-    let findings = snapshot.findings_about(user).map(|finding| {
-        (finding.time, format!("{}: {} (finding {})", finding.decision, finding.kind.title(), finding.id))
-    });
-    let history = snapshot
-        .history
-        .iter()
-        .filter(|happening| happening.user == user)
-        .map(|happening| (happening.time, format!("{}: {}", happening.what, happening.detail)));
-    let mut timeline: Vec<_> = account
-        .seen
-        .map(|(first, _)| (first, "first seen".to_owned()))
+fn describe(suspect: &Suspect) -> Vec<String> {
+    let pod = suspect.pod.as_ref().map(|pod| format!(", pod {pod}")).unwrap_or_default();
+    let body = [format!("Credential: {}{pod}", suspect.credential)]
         .into_iter()
-        .chain(deviations)
-        .chain(findings)
-        .chain(history)
-        .collect();
-    timeline.sort_by_key(|&(time, _)| time);
-    let request = |line: &str| line.rsplit_once(", evidence").map_or(line, |(request, _)| request).to_owned();
-    let fold = |run: &[(Time, String)]| match run {
-        [only] => only.clone(),
-        _ => (run[0].0, format!("{}, and {} more like it", run[0].1, run.len() - 1)),
-    };
-    timeline.chunk_by(|a, b| request(&a.1) == request(&b.1)).map(fold).collect()
+        .chain(suspect.reasons.iter().map(|reason| format!("- {reason}")))
+        .chain(suspect.action.map(|action| format!("Action: {action:?}")))
+        .chain(suspect.ended.map(|ended| format!("The credential ended at {ended}.")));
+    section(&format!("{} since {}: {}", suspect.decision, suspect.since, suspect.kind.title()), body)
 }
 
-fn next_commands(user: &str, account: &Account, live: bool) -> Vec<String> {
+fn next(user: &str) -> Vec<Step> {
     let name = argument(&names::short(user));
-    let mut commands = vec![format!("nhiguard blast-radius {name}  # what else is exposed")];
-    if names::service_account(user).is_none() {
-        return commands;
-    }
-    commands.push(format!("nhiguard rbac {name}  # the rights that it really needs"));
-    let blocked =
-        account.suspects.iter().filter(|suspect| suspect.decision == Decision::Block && suspect.ended.is_none());
-    let remedies = blocked.map(|suspect| remedy(user, &suspect.credential, suspect.pod.as_deref()));
-    if !live {
-        commands.extend(remedies.filter_map(|remedy| Some(format!("{}  # {}", remedy.command?, remedy.effect))));
-    } else if account.decision != Decision::Allow {
-        commands.extend(remedies.take(1).map(|_| format!("nhiguard revoke {name} --dry-run  # how to end the token")));
-        commands.extend([
-            format!("nhiguard mark confirmed {name}  # it was a thief"),
-            format!("nhiguard mark benign {name}  # it was the owner: lift, and learn"),
-        ]);
-    }
-    commands
+    let steps = [("blast-radius", "what a thief could reach"), ("rbac", "the rights that it really needs")];
+    let steps = steps.into_iter().take(1 + usize::from(names::service_account(user).is_some()));
+    steps.map(|(verb, why)| Step { command: format!("nhiguard {verb} {name}"), why }).collect()
 }

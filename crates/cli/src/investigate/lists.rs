@@ -1,20 +1,21 @@
-//! `status`, `findings` and `inventory`.
+//! `findings` and `inventory`.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use nhiguard_engine::text::{count, span, word};
-use nhiguard_engine::{Decision, names};
-use nhiguard_investigate::{Wanted, inventory};
+use nhiguard_engine::{Finding, names};
+use nhiguard_investigate::{Snapshot, Wanted, inventory};
 use serde_json::json;
 
-use super::{Source, username};
+use super::{Source, known, username};
 use crate::output::{self, columns};
 
 #[derive(clap::Args)]
 pub struct FindingsArgs {
-    /// Only those about this account
-    #[arg(value_name = "ACCOUNT", value_parser = username)]
-    user: Option<String>,
+    /// Only those about this account, or of this incident
+    #[arg(value_name = "ACCOUNT|ID", value_parser = username)]
+    subject: Option<String>,
     /// Only those of this last stretch of time, such as 24h
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     since: Option<Duration>,
@@ -22,76 +23,39 @@ pub struct FindingsArgs {
     source: Source,
 }
 
-pub async fn status(source: &Source) -> anyhow::Result<()> {
-    let snapshot = source.snapshot(Wanted::default()).await?;
-    let mut worrying: Vec<_> =
-        snapshot.accounts.iter().filter(|(_, account)| account.decision != Decision::Allow).collect();
-    worrying.sort_by_key(|(_, account)| std::cmp::Reverse(account.decision));
-    let with = |decision| snapshot.accounts.values().filter(|account| account.decision == decision).count();
-    let (block, alert, allow) = (with(Decision::Block), with(Decision::Alert), with(Decision::Allow));
-    let rows = worrying.iter().map(|(user, account)| json!({"account": user, "decision": account.decision, "trust": account.trust, "suspects": account.suspects, "verdicts": account.verdicts}));
-    output::show(
-        source.output,
-        &json!({"block": block, "alert": alert, "allow": allow, "accounts": rows.collect::<Vec<_>>()}),
-        || {
-            let rows = worrying.iter().map(|(user, account)| {
-                let latest = account
-                    .suspects
-                    .first()
-                    .map(|suspect| (suspect.kind, suspect.since))
-                    .or(account.verdicts.first().map(|verdict| (verdict.kind, verdict.since)));
-                let (reason, since) = latest.map_or(("declared rogue", String::new()), |(kind, since)| {
-                    (kind.title(), span(snapshot.now - since) + " ago")
-                });
-                let action = account.suspects.first().and_then(|suspect| suspect.action).map(word).unwrap_or_default();
-                [
-                    names::short(user),
-                    account.decision.to_string(),
-                    format!("{:.2}", account.trust),
-                    since,
-                    action,
-                    reason.to_owned(),
-                ]
-            });
-            let next = worrying
-                .first()
-                .map(|(user, _)| format!(" Start with: nhiguard explain {}", output::argument(&names::short(user))));
-            format!(
-                "{}{block} BLOCK, {alert} ALERT, {allow} ALLOW.{}",
-                columns(["ACCOUNT", "DECISION", "TRUST", "SINCE", "ACTION", "REASON"], rows),
-                next.unwrap_or_default()
-            )
-        },
-    )
-}
-
-pub async fn findings(args: &FindingsArgs) -> anyhow::Result<()> {
-    let snapshot = args.source.snapshot(Wanted { user: args.user.clone(), activity: false }).await?;
-    let recent = |time| args.since.is_none_or(|since| i128::from(snapshot.now - time) <= since.as_micros() as i128);
-    let findings: Vec<_> = snapshot
-        .findings
-        .iter()
-        .filter(|finding| {
-            recent(finding.time) && args.user.as_ref().is_none_or(|user| finding.identities.contains(user))
-        })
-        .collect();
-    output::show(args.source.output, &findings, || {
-        let rows = findings.iter().map(|finding| {
-            let accounts = finding.identities.iter().map(|user| names::short(user)).collect::<Vec<_>>().join(", ");
-            [
-                finding.time.to_string(),
-                finding.id.clone(),
-                finding.decision.to_string(),
-                finding.kind.title().to_owned(),
-                accounts,
-            ]
-        });
-        format!(
-            "{}{}.",
-            columns(["TIME", "ID", "DECISION", "WHAT", "ACCOUNT"], rows),
-            count(findings.len() as u64, "finding")
-        )
-    })
+pub async fn findings(FindingsArgs { subject, since, source }: &FindingsArgs) -> anyhow::Result<()> {
+    let wanted = &Wanted { user: subject.clone(), activity: false };
+    let answers = source.ask_each(|origin| async move { origin.snapshot(wanted.clone()).await }).await?;
+    if let Some(text) = subject.as_ref().filter(|text| answers.each.iter().all(|(_, it)| known(it, text).is_err())) {
+        return known(&answers.each[0].1, text);
+    }
+    let listed = |snapshot: &Snapshot| -> Vec<(Finding, String)> {
+        let filed = snapshot.incidents.iter().flat_map(|it| it.findings.iter().map(move |(_, id)| (id, it)));
+        let incidents: HashMap<_, _> = filed.collect();
+        let is_wanted = |finding: &&Finding| {
+            let is_of = |text: &String| incidents.get(&finding.id).is_some_and(|it| it.has_finding(text));
+            since.is_none_or(|since| i128::from(snapshot.now - finding.time) <= since.as_micros() as i128)
+                && subject.as_ref().is_none_or(|text| finding.identities.contains(text) || is_of(text))
+        };
+        let incident = |finding: &Finding| incidents.get(&finding.id).map(|it| it.id.clone()).unwrap_or_default();
+        snapshot.findings.iter().filter(is_wanted).map(|finding| (finding.clone(), incident(finding))).collect()
+    };
+    let object = |(finding, incident): (Finding, String)| {
+        let mut object = json!(finding);
+        object["incident"] = incident.into();
+        object
+    };
+    let objects = answers.objects(|snapshot| listed(snapshot).into_iter().map(object).collect());
+    output::show(source.output, &objects, || {
+        let row = |(it, incident): (Finding, String)| {
+            let accounts = it.identities.iter().map(|user| names::short(user)).collect::<Vec<_>>().join(", ");
+            [it.time.to_string(), it.id, incident, it.decision.to_string(), it.kind.title().to_owned(), accounts]
+        };
+        let header = ["TIME", "ID", "INCIDENT", "DECISION", "WHAT", "ACCOUNT"];
+        let table = answers.columns(header, |snapshot| listed(snapshot).into_iter().map(row).collect());
+        format!("{table}{}.", count(objects.len() as u64, "finding"))
+    })?;
+    answers.finish()
 }
 
 pub async fn inventory(source: &Source) -> anyhow::Result<()> {

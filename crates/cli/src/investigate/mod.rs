@@ -1,14 +1,19 @@
 //! The commands that answer questions, about a live cluster or about logs.
 
+mod clusters;
 mod explain;
+mod incidents;
 mod lists;
 mod reach;
 mod readiness;
 mod source;
+mod tenant;
 mod ui;
 
 use anyhow::Context;
 use nhiguard_engine::names;
+use nhiguard_engine::text::printable;
+use nhiguard_investigate::incident::is_id;
 use nhiguard_investigate::{Account, Snapshot, Wanted};
 
 use self::source::{Origin, Source};
@@ -18,10 +23,12 @@ use crate::output;
 pub enum Command {
     /// Show the accounts that are under ALERT or BLOCK
     Status(Source),
+    /// List the incidents that are not closed, the most urgent first
+    Incidents(incidents::Args),
     /// List findings, newest last
     Findings(lists::FindingsArgs),
-    /// Tell one account's story: what is usual, what was not, and what to do
-    Explain(About),
+    /// Tell the story of an incident or an account: what happened, what to rotate, and what to do next
+    Explain(explain::Args),
     /// Show which identities, owners and data a thief with this account's token has touched or could reach
     BlastRadius(reach::BlastArgs),
     /// List every account with its owners and last use, the untidy ones first
@@ -42,30 +49,47 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct About {
-    /// NAMESPACE/NAME, or any username
-    #[arg(value_name = "ACCOUNT", value_parser = username)]
-    user: String,
+    /// NAMESPACE/NAME, any username, or the id of an incident or a finding
+    #[arg(value_name = "ACCOUNT|ID", value_parser = username)]
+    subject: String,
     #[command(flatten)]
     source: Source,
 }
 
-fn username(text: &str) -> Result<String, std::convert::Infallible> {
+pub fn username(text: &str) -> Result<String, std::convert::Infallible> {
     Ok(names::parse_account(text).map_or_else(|| text.to_owned(), |(namespace, name)| names::username(namespace, name)))
 }
 
+/// An error, with the nearest names, unless `text` is a username or an id in the snapshot.
+pub fn known(snapshot: &Snapshot, text: &str) -> anyhow::Result<()> {
+    if snapshot.accounts.contains_key(text) || snapshot.incidents.iter().any(|incident| incident.is_named_by(text)) {
+        return Ok(());
+    }
+    let nearest = snapshot.nearest_to(text);
+    let hint = match () {
+        _ if is_id(text) => "`nhiguard incidents --all` and `nhiguard findings` list the ids that are".to_owned(),
+        _ if nearest.is_empty() => "`nhiguard inventory` lists the accounts that are".to_owned(),
+        _ => format!("did you mean {}?", nearest.join(" or ")),
+    };
+    anyhow::bail!(printable(&format!("{} is not known: {hint}", names::short(text)), 2000))
+}
+
 impl About {
-    fn account<'a>(&self, snapshot: &'a Snapshot) -> anyhow::Result<&'a Account> {
-        snapshot.accounts.get(&self.user).with_context(|| {
-            format!("{} is not known: `nhiguard inventory` lists the accounts that are", names::short(&self.user))
-        })
+    /// An id stands for the account of that finding, or for the first of that incident.
+    fn account<'a>(&self, snapshot: &'a Snapshot) -> anyhow::Result<(&'a String, &'a Account)> {
+        known(snapshot, &self.subject)?;
+        let finding = snapshot.findings.iter().find(|finding| finding.id == self.subject);
+        let user = finding.and_then(|finding| finding.identities.first()).unwrap_or(&self.subject);
+        snapshot.accounts.get_key_value(user).context("nothing is kept of that account any more")
     }
 }
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Status(source) => lists::status(&source).await,
+        Command::Status(source) => incidents::status(&source).await,
+        Command::Incidents(args) => incidents::run(&args).await,
         Command::Findings(args) => lists::findings(&args).await,
-        Command::Explain(about) => explain::run(&about).await,
+        Command::Explain(args) => explain::run(&args).await,
         Command::BlastRadius(args) => reach::blast_radius(&args).await,
         Command::Inventory(source) => lists::inventory(&source).await,
         Command::Readiness(args) => readiness::run(&args).await,

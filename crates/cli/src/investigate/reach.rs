@@ -8,7 +8,7 @@ use nhiguard_engine::{Time, names};
 use nhiguard_investigate::blast::{Contact, Radius};
 use nhiguard_investigate::{exposure, least, privileges};
 
-use super::{About, Source, username};
+use super::{About, Source, known, username};
 use crate::output::{self, columns};
 
 /// How many lines of each long list a table shows. JSON has them all.
@@ -65,15 +65,14 @@ impl Top {
     fn section(&self, title: &str, total: usize, lines: impl Iterator<Item = String>) -> String {
         let more = total.checked_sub(self.top).filter(|&more| more > 0).map(|more| format!("and {more} more"));
         let body: String =
-            lines.take(self.top).chain(more).map(|line| format!("  {}\n", printable(&line, 1000))).collect();
+            lines.take(self.top).chain(more).map(|line| format!("  {}\n", printable(&line, usize::MAX))).collect();
         if total == 0 { format!("{title}: none\n") } else { format!("{title} ({total}):\n{body}") }
     }
 }
 
 pub async fn blast_radius(BlastArgs { dot, top, about }: &BlastArgs) -> anyhow::Result<()> {
     let (snapshot, cluster) = about.source.with_rbac(None).await?;
-    about.account(&snapshot)?;
-    let radius = Radius::of(&snapshot, &cluster, &about.user, usize::MAX);
+    let radius = Radius::of(&snapshot, &cluster, about.account(&snapshot)?.0, usize::MAX);
     if *dot {
         return Ok(output::print(&radius.dot())?);
     }
@@ -90,6 +89,14 @@ pub async fn blast_radius(BlastArgs { dot, top, about }: &BlastArgs) -> anyhow::
             let paths = hops.iter().map(|(index, hop)| {
                 radius.path(*index) + &hop.via.as_ref().map(|via| format!(", through {via}")).unwrap_or_default()
             });
+            // What was touched is never cut short.
+            let top = if touched { &Top { top: usize::MAX } } else { top };
+            if !touched && cluster.rbac.is_empty() {
+                sections.push("Within reach: unknown, since there are no RBAC objects\n".to_owned());
+                if hops.is_empty() {
+                    continue;
+                }
+            }
             sections.push(top.section(&format!("Identities {title}"), hops.len(), paths));
             let data: Vec<_> =
                 radius.data.iter().filter(|data| (data.contact == Contact::Touched) == touched).collect();
@@ -104,6 +111,7 @@ pub async fn blast_radius(BlastArgs { dot, top, about }: &BlastArgs) -> anyhow::
             radius.indirect_owners.len(),
             radius.indirect_owners.iter().cloned(),
         ));
+        sections.extend(snapshot.gaps.iter().map(|gap| format!("Unknown: {gap}\n")));
         sections.join("\n").trim_end().to_owned()
     })
 }
@@ -138,11 +146,11 @@ pub async fn privileges(PrivilegesArgs { top, source }: &PrivilegesArgs) -> anyh
 }
 
 pub async fn rbac(RbacArgs { until, about }: &RbacArgs) -> anyhow::Result<()> {
-    let (snapshot, cluster) = about.source.with_rbac(Some(&about.user)).await?;
-    let (namespace, name) =
-        names::service_account(&about.user).context("Roles are suggested only for service accounts")?;
-    let until = until.map(Time::from).or_else(|| snapshot.first_deviation(&about.user));
-    let suggestion = least::suggest(namespace, name, about.account(&snapshot)?, &cluster, until);
+    let (snapshot, cluster) = about.source.with_rbac(Some(&about.subject)).await?;
+    let (user, account) = about.account(&snapshot)?;
+    let (namespace, name) = names::service_account(user).context("Roles are suggested only for service accounts")?;
+    let until = until.map(Time::from).or_else(|| snapshot.first_deviation(user));
+    let suggestion = least::suggest(namespace, name, account, &cluster, until);
     let (first, last) =
         suggestion.observed.context("the log has no request by this account, so there is nothing to go by")?;
     let documents = suggestion.objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
@@ -157,7 +165,8 @@ pub async fn rbac(RbacArgs { until, about }: &RbacArgs) -> anyhow::Result<()> {
                 .then(|| "It did more kinds of thing than are recorded, so this is too narrow.".to_owned()),
         );
         for (title, lines) in [
-            ("Left out, since it first did these later. Review them:", &suggestion.later),
+            ("The log does not show these. Review them:", &suggestion.unknown),
+            ("Left out, since it first did these later or a suspect caller did. Review them:", &suggestion.later),
             ("Granted, and not used in that time:", &suggestion.unused),
         ] {
             notes.extend(
@@ -178,9 +187,7 @@ pub async fn exposure(args: &ExposureArgs) -> anyhow::Result<()> {
     let mut indicators = args.source.inputs.config()?.policy.indicators;
     crate::config::add_indicators(&mut indicators, &args.indicators)?;
     let (snapshot, cluster) = args.source.all().await?;
-    if let Some(unknown) = args.victim.iter().find(|user| !snapshot.accounts.contains_key(*user)) {
-        anyhow::bail!("the victim {} is not known", names::short(unknown));
-    }
+    args.victim.iter().try_for_each(|user| known(&snapshot, user))?;
     let exposure = exposure::assess(&snapshot, &cluster, &indicators, &args.victim);
     output::show(args.source.output, &exposure, || {
         let victims: Vec<_> = exposure.victims.iter().take(5).map(|user| printable(&names::short(user), 200)).collect();

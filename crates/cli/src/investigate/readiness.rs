@@ -6,10 +6,12 @@ use nhiguard_engine::names;
 use nhiguard_engine::spec::Response;
 use nhiguard_engine::text::{count, list, span};
 use nhiguard_investigate::readiness::{self, Row, State};
+use nhiguard_investigate::{Cluster, Snapshot};
 use serde_json::{Value, json};
 
+use super::clusters::Answers;
 use super::source::Origin;
-use crate::output::{self, columns};
+use crate::output;
 use crate::probe::{self, Webhooks};
 
 #[derive(clap::Args)]
@@ -35,28 +37,49 @@ enum Format {
     Yaml,
 }
 
-pub async fn run(args: &Args) -> anyhow::Result<()> {
-    let (snapshot, cluster) = args.origin.with_workloads(args.namespace.as_deref()).await?;
-    let rows = readiness::rows(&snapshot, &cluster, args.namespace.as_deref());
-    let webhooks = match args.origin.client().await? {
-        Some(client) => probe::webhooks(&client).await,
-        None => Webhooks {
-            admission: Err("logs do not tell".to_owned()),
-            authorization: Err("logs do not tell".to_owned()),
-        },
-    };
-    match args.output {
-        Format::Table => Ok(output::print(&table(&rows, &webhooks))?),
-        Format::Json => {
-            let webhooks = json!({"admission": webhooks.admission.ok(), "authorization": webhooks.authorization.ok()});
-            output::print_json(&json!({"webhooks": webhooks, "accounts": rows}))
-        }
-        Format::Yaml => {
-            let documents = if args.defaults { vec![defaults(&rows)] } else { profiles(&rows) };
-            let texts = documents.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
-            Ok(output::print(texts.join("---\n").trim_end())?)
-        }
+struct Answer {
+    snapshot: Snapshot,
+    cluster: Cluster,
+    namespace: Option<String>,
+    webhooks: Webhooks,
+}
+
+impl Answer {
+    async fn of(origin: Origin, namespace: Option<String>) -> anyhow::Result<Self> {
+        let (snapshot, cluster) = origin.with_workloads(namespace.as_deref()).await?;
+        let untold = || Err("logs do not tell".to_owned());
+        let webhooks = match origin.client().await? {
+            Some(client) => probe::webhooks(&client).await,
+            None => Webhooks { admission: untold(), authorization: untold() },
+        };
+        Ok(Self { snapshot, cluster, namespace, webhooks })
     }
+
+    fn rows(&self) -> Vec<Row<'_>> {
+        readiness::rows(&self.snapshot, &self.cluster, self.namespace.as_deref())
+    }
+}
+
+pub async fn run(args: &Args) -> anyhow::Result<()> {
+    let answers = args.origin.ask_each(|origin| Answer::of(origin, args.namespace.clone())).await?;
+    match (args.output, &answers.each[..]) {
+        (Format::Table, _) => output::print(&table(&answers))?,
+        (Format::Json, each) => {
+            let mut webhooks = answers.objects(|Answer { webhooks: it, .. }| {
+                vec![json!({"admission": it.admission.as_ref().ok(), "authorization": it.authorization.as_ref().ok()})]
+            });
+            let webhooks = if each[0].0.is_none() { webhooks.remove(0) } else { webhooks.into() };
+            let accounts = answers.objects(|answer| answer.rows().iter().map(|row| json!(row)).collect());
+            output::print_json(&json!({"webhooks": webhooks, "accounts": accounts}))?
+        }
+        (Format::Yaml, [(None, answer)]) => {
+            let documents = if args.defaults { vec![defaults(&answer.rows())] } else { profiles(&answer.rows()) };
+            let texts = documents.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
+            output::print(texts.join("---\n").trim_end())?
+        }
+        (Format::Yaml, _) => anyhow::bail!("-o yaml is applied to one cluster: give --context once"),
+    }
+    answers.finish()
 }
 
 /// The namespace, name and spec of each account for which more than the default is advised.
@@ -83,7 +106,7 @@ fn defaults(rows: &[Row<'_>]) -> Value {
     json!({"defaults": groups.into_iter().map(entry).collect::<Vec<_>>()})
 }
 
-fn table(rows: &[Row<'_>], webhooks: &Webhooks) -> String {
+fn table(answers: &Answers<Answer>) -> String {
     let setting = |response: Response, guard: bool| format!("{response:?}{}", if guard { " + guard" } else { "" });
     let line = |row: &Row<'_>| {
         let advice = &row.recommended;
@@ -103,8 +126,15 @@ fn table(rows: &[Row<'_>], webhooks: &Webhooks) -> String {
             why,
         ]
     };
-    let mut text =
-        columns(["ACCOUNT", "OBSERVED", "WOULD HAVE", "REVOKE", "NOW", "ADVISED", "WHY"], rows.iter().map(line));
+    let header = ["ACCOUNT", "OBSERVED", "WOULD HAVE", "REVOKE", "NOW", "ADVISED", "WHY"];
+    let notes = answers.each.iter().map(|(name, answer)| {
+        name.as_ref().map(|name| format!("{name}:\n")).unwrap_or_default() + &notes(&answer.rows(), &answer.webhooks)
+    });
+    answers.columns(header, |answer| answer.rows().iter().map(line).collect()) + &notes.collect::<Vec<_>>().join("\n\n")
+}
+
+fn notes(rows: &[Row<'_>], webhooks: &Webhooks) -> String {
+    let mut text = String::new();
     for (name, covers, answer) in [
         ("admission", "writes, exec and minting", &webhooks.admission),
         ("authorization", "reads", &webhooks.authorization),

@@ -8,7 +8,6 @@ use kube::Api;
 use kube::api::ListParams;
 use nhiguard_audit::objects::{Objects, TOKEN_SECRET};
 use nhiguard_investigate::{Cluster, Snapshot, Wanted};
-use nhiguard_proto::SnapshotRequest;
 use nhiguard_runtime::{chain, refusal};
 
 use crate::cluster::Operator;
@@ -57,6 +56,13 @@ impl Origin {
         self.log.is_empty()
     }
 
+    /// One for each context, with its name if there are several.
+    pub(super) fn split(&self) -> anyhow::Result<Vec<(Option<String>, Self)>> {
+        let each = self.operator.split()?;
+        anyhow::ensure!(self.is_live() || each.len() == 1, "--log reads the logs of one cluster, and asks no context");
+        Ok(each.into_iter().map(|(name, operator)| (name, Self { operator, ..self.clone() })).collect())
+    }
+
     /// The snapshot alone, which needs no right to list objects.
     pub async fn snapshot(&self, wanted: Wanted) -> anyhow::Result<Snapshot> {
         Ok(self.load(wanted, &[]).await?.0)
@@ -97,21 +103,11 @@ impl Origin {
 
     async fn load(&self, wanted: Wanted, collections: &[&str]) -> anyhow::Result<(Snapshot, Cluster)> {
         if !self.is_live() {
-            return Ok(offline::replay(&self.log, &self.inputs, wanted.activity)?.into_snapshot(&wanted));
+            return Ok(offline::replay(&self.log, &self.inputs, true)?.into_snapshot(&wanted));
         } else if self.inputs.are_given() {
             bail!("--objects and --config go with --log. Without --log, the cluster is asked");
         }
-        let snapshot = async {
-            let request = SnapshotRequest { user: wanted.user.unwrap_or_default(), activity: wanted.activity };
-            let mut pieces = self.operator.query().await?.snapshot(request).await?.into_inner();
-            let mut compressed = Vec::new();
-            while let Some(piece) = pieces.message().await? {
-                compressed.extend(piece.bytes);
-            }
-            serde_json::from_slice(&zstd::decode_all(&compressed[..])?)
-                .context("cannot read the operator's answer: is it of another release?")
-        };
-        tokio::try_join!(snapshot, async {
+        tokio::try_join!(self.operator.snapshot(wanted), async {
             let client = self.operator.installation.connection.client();
             Ok(Cluster::new(if collections.is_empty() {
                 Objects::default()
