@@ -15,12 +15,12 @@ for program in "$@"; do
     moto_server) packages+=(moto=5.1.22 flask flask-cors) ;;
     biome) packages+=(biome=2.4.10) ;;
     tsc) packages+=(typescript=5.9.3 nodejs=22) ;;
-    # conda-forge has no Chromium.
-    chromium)
+    # conda-forge has neither.
+    chromium | prometheus-alertmanager)
       root=()
       ((EUID == 0)) || root=(sudo)
       "${root[@]}" apt-get update -qq
-      "${root[@]}" apt-get install -qq --yes chromium >/dev/null
+      "${root[@]}" apt-get install -qq --yes "$program" >/dev/null
       ;;
     cargo-deny) packages+=(cargo-deny=0.19.0) ;;
     *) packages+=("$program") ;;

@@ -3,6 +3,7 @@
 //! Except on a real [`node`], no container runs. [`kubelet`] gives each pod an address in 127.0.0.0/8, and a [`Caller`] calls from it with the
 //! pod's token, so the audit log is what a real cluster would write.
 
+mod browser;
 mod caller;
 mod cluster;
 mod guard;
@@ -15,6 +16,7 @@ mod workload;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use caller::{Caller, Traffic};
 pub use cluster::Cluster;
 pub use guard::{Guard, helm, nhiguard, sum_of};

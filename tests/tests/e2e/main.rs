@@ -3,12 +3,15 @@
 mod chart;
 mod faults;
 mod grpc;
+mod incidents;
 mod investigate;
 mod listeners;
 mod outputs;
+mod page;
 mod profiles;
 mod replay;
 mod revoke;
+mod roles;
 mod safety;
 mod sources;
 mod versions;
