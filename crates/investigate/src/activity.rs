@@ -194,6 +194,16 @@ impl Activity {
         }
     }
 
+    /// The earliest use of each verb on each resource, wherever it was.
+    pub(crate) fn firsts(&self) -> impl Iterator<Item = &Use> {
+        let mut firsts = Map::<_, &Use>::default();
+        for used in self.uses.values() {
+            let first = firsts.entry((&used.verb, &used.group, &used.resource)).or_insert(used);
+            *first = if used.first < first.first { used } else { first };
+        }
+        firsts.into_values()
+    }
+
     /// Whether the owner had made this kind of request before `time`.
     pub(crate) fn has_used(&self, deed: &Deed, time: Time) -> bool {
         let key = [&*deed.verb, &deed.group, &deed.resource, &deed.namespace].iter().fold(0, hash::key);
@@ -218,7 +228,7 @@ impl Activity {
 
     /// Makes a trail of what an older store knew, which does not say whose calls they were.
     pub(crate) fn upgrade(&mut self) {
-        let mut trail = Trail::of(Credential::Account, "");
+        let mut trail = Trail { is_filed: true, ..Trail::of(Credential::Account, "") };
         for used in self.uses.values_mut() {
             for name in std::mem::take(&mut used.suspect_names) {
                 let Use { verb, group, resource, namespace, last, .. } = used.clone();

@@ -208,13 +208,19 @@ impl Radius {
 /// What the suspect calls of the hop `by` got, and what it first did in the lead-up to its finding.
 fn touched(activity: &Activity, lead_up: Option<RangeInclusive<Time>>, by: usize) -> impl Iterator<Item = Data> {
     let mut kinds = IndexMap::<_, IndexSet<_>>::new();
-    for used in activity.uses.values().filter(|used| lead_up.as_ref().is_some_and(|it| it.contains(&used.first))) {
+    for used in lead_up.iter().flat_map(|period| activity.firsts().filter(|used| period.contains(&used.first))) {
         if !used.resource.starts_with('/') && used.resource != "serviceaccounts/token" {
             let names = kinds.entry((&used.verb, &used.resource, &used.namespace)).or_default();
             names.extend(used.names.iter().map(|(name, _)| name.to_string()));
         }
     }
-    for deed in activity.trails.iter().flat_map(|trail| trail.deeds.values()) {
+    // Once a finding names a token, what was merely unusual for the account's other tokens is no part of it.
+    let has_filed = activity.trails.iter().any(|trail| trail.is_filed);
+    let deeds = activity
+        .trails
+        .iter()
+        .flat_map(|trail| trail.deeds.values().filter(move |deed| deed.by_suspect || trail.is_filed || !has_filed));
+    for deed in deeds {
         if deed.served && !deed.resource.starts_with('/') && deed.minted().is_none() {
             let names = kinds.entry((&deed.verb, &deed.resource, &deed.namespace)).or_default();
             names.insert(deed.name.to_string());

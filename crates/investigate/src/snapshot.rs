@@ -202,7 +202,7 @@ impl Snapshot {
         let first = deviations.filter(|&time| found - time < 8 * DAY).filter(is_since_cleared).fold(found, Ord::min);
         // A thief's first looks around may add no evidence. What an account does at its start is all new.
         let settled = account.seen.map_or(first, |(start, _)| start + SITTING);
-        let new = account.activity.uses.values().map(|used| used.first).filter(is_since_cleared);
+        let new = account.activity.firsts().map(|used| used.first).filter(is_since_cleared);
         Some(new.filter(|&time| time > settled && first - time < SITTING).fold(first, Ord::min)..=found)
     }
 

@@ -71,3 +71,34 @@ pub(super) fn load_incidents(transaction: &ReadTransaction, state: &mut State) -
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use nhiguard_audit::Pseudonyms;
+
+    use super::super::{Changes, restore};
+    use super::*;
+    use crate::state::Shared;
+
+    #[test]
+    fn a_store_from_before_incidents_gets_them_once() -> Result<(), Box<dyn std::error::Error>> {
+        let folder = tempfile::tempdir()?;
+        restore(zstd::Decoder::new(&include_bytes!("../../fixtures/v1.backup")[..])?, folder.path())?;
+        let store = Store::open(folder.path())?;
+        let start = || {
+            let shared = Shared::new(Default::default(), Pseudonyms::default(), std::sync::mpsc::channel().0);
+            let (state, mut changes) = (&mut *shared.lock(), Changes::default());
+            store.load(state)?;
+            changes.collect(state)?;
+            store.write(&changes)?;
+            let mut incidents: Vec<_> = state.recorder.incidents.iter().cloned().collect();
+            incidents.sort_by(|a, b| a.id.cmp(&b.id));
+            Ok::<_, StoreError>(incidents)
+        };
+        let (incidents, findings) = (start()?, store.history()?.0);
+        assert!(!findings.is_empty());
+        assert!(findings.iter().all(|finding| incidents.iter().any(|it| it.has_finding(&finding.id))));
+        assert_eq!(start()?, incidents);
+        Ok(())
+    }
+}

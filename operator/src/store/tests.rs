@@ -5,6 +5,7 @@ use nhiguard_audit::Pseudonyms;
 use nhiguard_engine::Event;
 use nhiguard_engine::spec::Declared;
 use nhiguard_engine::time::{HOUR, MINUTE};
+use nhiguard_investigate::Happening;
 use nhiguard_runtime::chain;
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::scenarios::Scenario;

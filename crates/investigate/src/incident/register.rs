@@ -184,8 +184,9 @@ impl Incident {
             (token.action, token.withheld) = suspect.map_or((None, None), |it| (it.action, it.withheld));
             token.ended = suspect.map_or(token.ended, |suspect| suspect.ended);
         }
-        // Replicas that meet the same change share one finding.
-        for suspect in &view.suspects {
+        // Replicas that meet the same change share one finding. One about several accounts has no token of its own.
+        let has_token = !self.tokens.is_empty();
+        for suspect in view.suspects.iter().filter(|_| has_token) {
             if self.has_finding(&suspect.finding) && self.tokens.len() < MAX_FINDINGS {
                 let token = self.token(user, &suspect.credential);
                 if token.finding.is_empty() {

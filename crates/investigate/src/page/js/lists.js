@@ -127,7 +127,7 @@ export function teamRings() {
   const teams = [...Map.groupBy(accounts, (it) => it.team)];
   const draw = (/** @type {[string, Account[]][]} */ some) =>
     make("div", { class: "teams" }, ...some.map(([name, members]) => ring(name, members)));
-  return teams.length > 1 ? card("Teams, by first owner or else namespace", folded(teams, 30, draw)) : null;
+  return teams.length > 1 ? card("Teams, by first owner or else namespace", folded(teams, 9, draw)) : null;
 }
 
 /** The counts of `nhiguard status`, and what is done about the blocks.
