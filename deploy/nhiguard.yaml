@@ -271,12 +271,13 @@ spec:
                       description: |-
                         Block stops a credential. Unblock lifts a block and clears the evidence from before `at`. MarkBenign also
                         teaches the baseline that the behaviour is the account's own. MarkConfirmed says that it was not, and holds
-                        the credential as far as response allows.
+                        the credential as far as response allows. Close ends the incident whose id is in `credential`, and lifts nothing.
                       enum:
                       - Block
                       - Unblock
                       - MarkBenign
                       - MarkConfirmed
+                      - Close
                       type: string
                     at:
                       description: When the decision was made.
@@ -883,6 +884,10 @@ spec:
                     finding:
                       description: The id of the finding.
                       type: string
+                    incident:
+                      description: The id of the incident that the finding belongs to.
+                      nullable: true
+                      type: string
                     kind:
                       enum:
                       - token_away_from_pod
@@ -1181,6 +1186,7 @@ rules:
     resourceNames: [nhiguard-ca, nhiguard-operator-tls, nhiguard-sidecar-tls, nhiguard-webhook-token]
     verbs: [get, list, watch, patch]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-ca, nhiguard-report], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-pause], verbs: [list, watch]}
 ---
 # Source: nhiguard/templates/sidecar-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,6 +13,7 @@ mod checkpoint;
 mod cluster;
 mod gauges;
 mod import;
+mod incidents;
 mod notify;
 mod query;
 mod recheck;
@@ -109,6 +110,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
         () = admission::run(client.clone(), &shared, options.data.clone(), &health) => {}
         () = recheck::run(client.clone(), &shared) => {}
         () = announce::run(client.clone(), &shared) => {}
+        () = incidents::run(&shared) => {}
         () = notify::run(&shared, &health) => {}
         () = report::run(client.clone(), &shared, &health) => {}
         () = gauges::run(&shared) => {}
