@@ -191,7 +191,13 @@ async fn report(client: &kube::Client, shared: &Shared, restored: &Configuration
     );
     tracing::warn!("{note}");
     RESTORED.add(1, &[]);
-    let happening = Happening { time: now(), user: by, what: "AdmissionRestored".to_owned(), detail: note.clone() };
+    let happening = Happening {
+        time: now(),
+        user: by,
+        what: "AdmissionRestored".to_owned(),
+        detail: note.clone(),
+        ..Happening::default()
+    };
     shared.change(|state| state.happenings.push(happening));
     let notice = Notice {
         metadata: objects::metadata(&format!("{}.{:x}", ADMISSION.0, at.0)),

@@ -72,6 +72,7 @@ impl Checkpoints {
                 self.unsaved.cutoff = Some(cutoff);
             }
             self.unsaved.collect(&mut state)?;
+            state.keep_budget();
         }
         if !self.unsaved.is_empty() {
             self.store.write(&self.unsaved)?;

@@ -8,6 +8,7 @@
 
 mod admission;
 mod announce;
+mod budget;
 mod certificates;
 mod checkpoint;
 mod cluster;
@@ -52,6 +53,8 @@ pub struct Options {
     pub data: PathBuf,
     pub listen: SocketAddr,
     pub health_listen: SocketAddr,
+    /// In bytes. The accounts are kept within a share of it.
+    pub memory_limit: u64,
     /// How long a serving certificate lasts, or none if something else issues them.
     pub certificate_lifetime: Option<Duration>,
 }
@@ -78,6 +81,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
     let (health, config) = (Health::default(), Arc::new(options.config.clone()));
     let (to_fit, fits) = std::sync::mpsc::channel();
     let shared = Arc::new(Shared::new(config.clone(), std::mem::take(&mut options.pseudonyms), to_fit));
+    shared.lock().budget.set_limit(options.memory_limit);
     train::spawn(shared.clone(), fits);
 
     tokio::spawn(certificates::maintain(client.clone(), certificates::Plan::new(&options), health.clone()));

@@ -41,6 +41,7 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared, health: &Health) 
                 true_addresses,
                 sources,
                 faults: health.faults(),
+                memory: state.budget.memory,
             }
         };
         let data = Some([(report::KEY.to_owned(), serde_json::to_string_pretty(&report).unwrap_or_default())].into());

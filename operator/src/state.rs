@@ -16,6 +16,7 @@ use nhiguard_investigate::{Happening, Recorder};
 use nhiguard_runtime::report::{Intake, Source};
 use tokio::sync::{Notify, watch};
 
+use crate::budget::Budget;
 use crate::notify::Outbox;
 use crate::store::Reached;
 
@@ -39,6 +40,7 @@ pub(crate) struct Shared {
 pub(crate) struct State {
     pub engine: Engine,
     pub recorder: Recorder,
+    pub budget: Budget,
     pub pseudonyms: Pseudonyms,
     /// By username: every service account that exists, or has a profile.
     pub accounts: IndexMap<String, Account>,
@@ -97,6 +99,7 @@ impl Shared {
         let state = State {
             engine: Engine::new(Arc::new(config.policy.clone())),
             recorder: Recorder::default(),
+            budget: Budget::default(),
             pseudonyms,
             happenings: Vec::new(),
             accounts: IndexMap::new(),

@@ -47,23 +47,32 @@ impl State {
     /// Drops activity from before `cutoff`, people not seen since, and the identities of accounts and nodes that are gone.
     pub fn tidy(&mut self, now: Time, cutoff: Time) {
         self.recorder.retain(cutoff);
-        let exists = |user: &str| self.accounts.get(user).is_some_and(|account| account.uid.is_some());
-        let departed = self.engine.users().filter(|user| !exists(user));
+        let departed =
+            self.engine.users().filter(|user| self.has_departed(user) || names::service_account(user).is_none());
         let idle = |user: &&str| {
             self.engine.view(user, now).seen.is_none_or(|(first, last)| match names::service_account(user) {
                 Some(_) => now - last > (last - first).clamp(DAY, BASELINE_OUTLIVES),
                 // Autoscalers make hundreds a day, and none comes back.
-                None if let Some(node) = user.strip_prefix("system:node:") => {
-                    !self.engine.knows_node(node) && now - last > HOUR
-                }
+                None if self.has_departed(user) => now - last > HOUR,
                 None => last < cutoff,
             })
         };
         let departed: Vec<_> = departed.filter(idle).map(str::to_owned).collect();
-        for user in &departed {
-            self.engine.forget(user);
-            self.recorder.forget(user);
+        departed.iter().for_each(|user| self.forget(user));
+    }
+
+    /// Whether it is a service account or a node that no longer exists.
+    pub fn has_departed(&self, user: &str) -> bool {
+        match user.strip_prefix("system:node:") {
+            Some(node) => !self.engine.knows_node(node),
+            None => names::service_account(user).is_some() && self.accounts.get(user).is_none_or(|it| it.uid.is_none()),
         }
-        self.forgotten.extend(departed);
+    }
+
+    pub fn forget(&mut self, user: &str) {
+        self.engine.forget(user);
+        self.recorder.forget(user);
+        self.budget.forget(user);
+        self.forgotten.push(user.to_owned());
     }
 }

@@ -14,7 +14,7 @@ use nhiguard_engine::time::MINUTE;
 use nhiguard_engine::{Time, names};
 use nhiguard_proto::FLEETING;
 use nhiguard_runtime::objects::{PAUSE, Pause, REPORT, RESPONDER};
-use nhiguard_runtime::report::{self, Intake, Report};
+use nhiguard_runtime::report::{self, Intake, Memory, Report};
 use nhiguard_runtime::{chain, now};
 use serde::Serialize;
 use serde_json::json;
@@ -196,6 +196,16 @@ fn intake(report: &Report, checks: &mut Checks) {
         gaps.iter().for_each(|gap| checks.add("signals", Level::Warn, gap));
         if gaps.is_empty() {
             checks.add("signals", Level::Ok, "the log has reads, credential ids, addresses and bodies");
+        }
+        let Memory { used, budget, shed } = report.memory;
+        let size = format!("the accounts take {} of their {} MiB", used >> 20, budget >> 20);
+        match shed == 0 && used <= budget {
+            true => checks.add("memory", Level::Ok, size),
+            false => checks.add(
+                "memory",
+                Level::Warn,
+                format!("{size}, and the largest are being cut back. Raise operator.resources.limits.memory"),
+            ),
         }
         let hidden = "no pod has been seen at its own address, so a token used away from its pod goes unnoticed. Is there NAT or a load balancer between pods and the API server?";
         checks.expect(

@@ -43,6 +43,9 @@ pub struct OperatorArgs {
     /// The loopback port to serve Query on
     #[arg(long, value_name = "PORT", default_value_t = nhiguard_runtime::objects::QUERY_PORT)]
     query_port: u16,
+    /// The memory that it may use. Beyond a share of that, it sheds what matters least
+    #[arg(long, value_name = "BYTES", env = "NHIGUARD_MEMORY_LIMIT", default_value_t = 1 << 30)]
+    memory_limit: u64,
     /// How long a serving certificate lasts. It is renewed after a third of that
     #[arg(long, value_name = "DURATION", default_value = "180d", value_parser = humantime::parse_duration)]
     certificate_lifetime: Duration,
@@ -110,6 +113,7 @@ pub async fn operator(args: OperatorArgs) -> anyhow::Result<()> {
         data: args.data.data,
         listen: args.listen,
         health_listen: args.health_listen,
+        memory_limit: args.memory_limit,
         certificate_lifetime: (!args.external_certificates).then_some(args.certificate_lifetime),
     };
     Ok(nhiguard_operator::run(args.common.connection.client().await?, options).await?)

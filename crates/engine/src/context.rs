@@ -35,8 +35,10 @@ pub(crate) struct Subject {
     /// It has yet to be stored as it is.
     pub changed: bool,
     /// Its permits, with the moment and the baseline's revision that they were made for.
-    pub permits: RefCell<Option<((i64, u32), Arc<Permits>)>>,
+    pub permits: RefCell<Option<(MadeFor, Arc<Permits>)>>,
 }
+
+type MadeFor = (i64, u32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum UserKind {

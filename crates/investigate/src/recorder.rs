@@ -86,6 +86,16 @@ impl Recorder {
         }
     }
 
+    /// Drops the half of an account's kinds of request that were last used earliest. Returns whether there were any.
+    pub fn shed(&mut self, user: &str) -> bool {
+        let Some(activity) = self.activities.get_mut(user).filter(|it| it.uses.len() > 1) else { return false };
+        activity.uses.sort_by_cached_key(|_, used| std::cmp::Reverse(used.last));
+        activity.uses.truncate(activity.uses.len() / 2);
+        activity.uses.shrink_to_fit();
+        (activity.truncated, activity.changed) = (true, true);
+        true
+    }
+
     pub fn forget(&mut self, user: &str) {
         self.activities.swap_remove(user);
     }

@@ -19,6 +19,17 @@ pub struct Report {
     pub true_addresses: bool,
     pub sources: BTreeMap<String, Source>,
     pub faults: Vec<String>,
+    #[serde(default)]
+    pub memory: Memory,
+}
+
+/// What the accounts take when stored, in bytes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Memory {
+    pub used: u64,
+    pub budget: u64,
+    /// How often an account was cut back since the operator started.
+    pub shed: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

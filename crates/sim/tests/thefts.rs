@@ -8,7 +8,11 @@ use nhiguard_sim::thefts::{Hideout, Story, Theft};
 
 fn enforcing(guard: bool) -> Policy {
     let defaults = serde_json::json!([{"match": {}, "spec": {"response": "Revoke", "guard": guard}}]);
-    Policy { max_response: Response::Revoke, defaults: serde_json::from_value(defaults).unwrap(), ..Policy::default() }
+    Policy {
+        max_response: Response::Revoke,
+        defaults: serde_json::from_value(defaults).expect("valid defaults"),
+        ..Policy::default()
+    }
 }
 
 #[test]

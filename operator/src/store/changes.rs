@@ -10,6 +10,7 @@ use super::codec::{encode, encode_in};
 use super::{
     ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, INCIDENTS, META, MODELS, REPEATS, RESTORED, SURROUNDINGS, StoreError,
 };
+use crate::budget::Part;
 use crate::state::{Shared, State};
 
 #[derive(Default)]
@@ -50,10 +51,12 @@ impl Changes {
         let mut counts = [0; 2];
         for (user, identity) in state.engine.take_changed().take(most) {
             self.identities.insert(user.to_owned(), Some(encode_in(identity, &mut self.scratch)?));
+            state.budget.note(user, Part::Identity, self.scratch.len());
             counts[0] += 1;
         }
         for (user, activity) in state.recorder.take_changed().take(most) {
             self.activities.insert(user.to_owned(), Some(encode_in(activity, &mut self.scratch)?));
+            state.budget.note(user, Part::Activity, self.scratch.len());
             counts[1] += 1;
         }
         Ok(counts.contains(&most))

@@ -27,6 +27,7 @@ pub(crate) use self::changes::{Changes, Reached};
 use self::codec::decode;
 pub use self::error::StoreError;
 use self::format::{Format, INSTALLED, RESTORED};
+use crate::budget::Part;
 use crate::notify::Outbox;
 use crate::state::State;
 
@@ -135,10 +136,12 @@ impl Store {
             }
             for entry in transaction.open_table(IDENTITIES)?.iter()? {
                 let (user, identity) = entry?;
+                state.budget.note(user.value(), Part::Identity, identity.value().len());
                 state.engine.restore(user.value(), decode(identity.value())?, nhiguard_runtime::now());
             }
             for entry in transaction.open_table(ACTIVITIES)?.iter()? {
                 let (user, activity) = entry?;
+                state.budget.note(user.value(), Part::Activity, activity.value().len());
                 state.recorder.restore(user.value(), decode(activity.value())?);
             }
             for entry in transaction.open_table(MODELS)?.iter()? {

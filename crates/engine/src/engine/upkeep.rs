@@ -24,6 +24,21 @@ impl Engine {
         }
     }
 
+    /// Drops the longest unused half of an identity's baseline, but for its steps, programs and releases, and its idle
+    /// tokens that nothing speaks against. Returns whether anything went.
+    pub fn shed(&mut self, user: &str) -> bool {
+        let now = self.clock();
+        let Some(subject) = self.known.subjects.get_mut(user) else { return false };
+        let (tokens, entries) = (&mut subject.identity.tokens, subject.identity.baseline.entries.len());
+        let before = (tokens.len(), entries);
+        tokens.retain(|_, token| token.suspicion.is_some() || token.has_evidence() || now - token.last < HOUR);
+        tokens.shrink_to_fit();
+        subject.identity.baseline.halve();
+        subject.permits.take();
+        subject.changed = true;
+        (subject.identity.tokens.len(), subject.identity.baseline.entries.len()) != before
+    }
+
     /// Drops all that is known of an identity.
     pub fn forget(&mut self, user: &str) {
         self.known.subjects.swap_remove(user);

@@ -79,6 +79,18 @@ impl Baseline {
         fullest[..fullest.len() / 4].iter().for_each(|&(_, key)| self.remove(key));
     }
 
+    pub(crate) fn halve(&mut self) {
+        let is_plentiful =
+            |level| matches!(level, Level::Operation | Level::Namespace | Level::Pair | Level::Name | Level::Other);
+        let entries = self.entries.iter().filter(|(_, entry)| is_plentiful(entry.level));
+        let mut entries: Vec<_> = entries.map(|(&key, entry)| (entry.used, key)).collect();
+        entries.sort_unstable();
+        entries[..entries.len() / 2].iter().for_each(|&(_, key)| self.remove(key));
+        self.entries.shrink_to_fit();
+        self.habits.shrink_to_fit();
+        self.usual.shrink_to_fit();
+    }
+
     fn remove(&mut self, key: u64) {
         if self.entries.swap_remove(&key).is_some_and(|entry| entry.level == Level::Operation) {
             self.habits.swap_remove(&(key as u32));

@@ -17,6 +17,8 @@ use crate::vocabulary::spec::{self, Declared, Exception, Lifecycle, OptIn, Prior
 use crate::vocabulary::time::Time;
 use crate::vocabulary::{names, text};
 
+type IsValid<'a> = &'a dyn Fn(&str) -> bool;
+
 pub const LIFECYCLE_ANNOTATION: &str = "nhiguard.io/lifecycle";
 pub const EXPIRES_ANNOTATION: &str = "nhiguard.io/expires-at";
 pub const OWNERS_ANNOTATION: &str = "nhiguard.io/owners";
@@ -244,7 +246,7 @@ impl Excuse {
         let steps = || Rule::built_in().iter().chain(&config.rules).filter(|rule| rule.step);
         let is_lower =
             |entry: &str| !entry.is_empty() && !entry.contains(|c: char| c.is_uppercase() || c == ' ' || c == ',');
-        let checks: [(&[String], &str, &dyn Fn(&str) -> bool); 5] = [
+        let checks: [(&[String], &str, IsValid<'_>); 5] = [
             (&scope.steps, "step", &|entry| steps().any(|rule| pattern::fits(entry, &rule.id))),
             (&scope.verbs, "verb", &is_lower),
             (&scope.resources, "resource", &|entry| {
