@@ -1106,7 +1106,8 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [nhiguard]
-    verbs: [get, patch]
+    # `create` puts it back after a blocked credential has deleted it.
+    verbs: [get, list, watch, create, patch]
 ---
 # Source: nhiguard/templates/sidecar-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1200,7 +1201,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [nhiguard-sidecar-tls, nhiguard-webhook-token], verbs: [list, watch]}
   - {apiGroups: [""], resources: [services], resourceNames: [nhiguard-operator], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-ca, nhiguard-pause], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-ca, nhiguard-client-ca, nhiguard-pause], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nhiguard-responder, nhiguard-evicted-pods], verbs: [get, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nhiguard-responder], verbs: [get, update]}

@@ -11,6 +11,7 @@ mod kubelet;
 mod load;
 mod node;
 mod process;
+mod webhooks;
 mod workload;
 
 use std::path::{Path, PathBuf};

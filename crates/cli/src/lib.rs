@@ -6,15 +6,18 @@ mod backup;
 mod close;
 mod cluster;
 mod config;
+mod config_check;
 mod control;
 mod doctor;
 mod fingerprint;
+mod import;
 mod investigate;
 mod offline;
 mod output;
 mod probe;
 mod profiles;
 mod revoke;
+mod rules;
 mod scan;
 mod services;
 mod simulate;
@@ -60,6 +63,11 @@ enum Command {
     Resume(control::Switch),
     /// Check that events arrive and that each way of enforcing works, and say what to change
     Doctor(doctor::Args),
+    /// Check the configuration, or print its schema
+    #[command(subcommand)]
+    Config(config_check::Command),
+    /// Have a running install learn from old audit logs. Nothing in them is reported or enforced
+    Import(import::Args),
     /// Save a copy of the operator's store, while it runs
     Backup(backup::BackupArgs),
     /// Have the operator go back to a copy of its store. Run it in the operator's container
@@ -81,6 +89,9 @@ enum Command {
     /// Print the accounts in kube-system that are never denied or revoked
     #[command(hide = true)]
     ControlPlaneAccounts,
+    /// Print the manual's page of built-in rules
+    #[command(hide = true)]
+    Rules,
 }
 
 pub fn main() -> ExitCode {
@@ -98,6 +109,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::ControlPlaneAccounts => Ok(output::print(&serde_json::to_string_pretty(
             &nhiguard_engine::names::control_plane().collect::<Vec<_>>(),
         )?)?),
+        Command::Rules => Ok(output::print(&rules::page())?),
         Command::Investigate(command) => block_on(investigate::run(command)),
         Command::Revoke(args) => block_on(revoke::run(&args)),
         Command::Completion { shell } => {
@@ -105,6 +117,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "nhiguard", &mut script);
             Ok(output::print(str::from_utf8(&script)?)?)
         }
+        Command::Config(command) => config_check::run(&command),
+        Command::Import(args) => block_on(import::run(args)),
         Command::Backup(args) => block_on(backup::back_up(&args)),
         Command::Restore(args) => backup::restore(&args),
         Command::Block(target) => block_on(control::block(&target)),

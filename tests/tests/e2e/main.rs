@@ -1,19 +1,25 @@
 //! nhiguard against a real API server. Each test has a control plane of its own.
 
 mod chart;
+mod config;
+mod confine;
 mod faults;
 mod grpc;
+mod guard;
+mod import;
 mod incidents;
 mod investigate;
 mod listeners;
 mod outputs;
 mod page;
+mod policy_engines;
 mod profiles;
 mod replay;
 mod revoke;
 mod roles;
 mod safety;
 mod sources;
+mod tampering;
 mod versions;
 mod webhooks;
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
-use nhiguard_engine::spec::{Override, OverrideAction};
+use nhiguard_engine::spec::{Override, OverrideAction, Response};
 use nhiguard_engine::time::DAY;
-use nhiguard_engine::{Decision, Engine, Finding, Time, View, names};
+use nhiguard_engine::{Decision, Engine, Finding, Time, View, Withheld, names};
 
 use super::{Closing, Incident, State, Token};
 
@@ -182,6 +182,9 @@ impl Incident {
         for token in self.tokens.iter_mut().filter(|token| token.user == user) {
             let suspect = view.suspects.iter().find(|suspect| suspect.credential == token.credential);
             (token.action, token.withheld) = suspect.map_or((None, None), |it| (it.action, it.withheld));
+            let is_spared = matches!(token.withheld, Some(Withheld::NotReplaceable | Withheld::WholeAccount));
+            token.is_to_end =
+                token.action == Some(Response::Revoke) || (is_spared && view.settings.response == Response::Revoke);
             token.ended = suspect.map_or(token.ended, |suspect| suspect.ended);
         }
         // Replicas that meet the same change share one finding. One about several accounts has no token of its own.
