@@ -62,6 +62,8 @@ pub struct Token {
     /// What is to be enforced now. None once the block has lapsed, was lifted or has no token left.
     pub action: Option<Response>,
     pub withheld: Option<Withheld>,
+    /// The profile asks for `Revoke`, and the evidence allows it, whatever the kind of token does.
+    pub is_to_end: bool,
     /// What the responder last did, as `status.suspects` names it.
     pub outcome: Option<String>,
     pub ended: Option<Time>,
@@ -99,9 +101,7 @@ impl Incident {
 
     /// A token of it was to be revoked, and still works.
     pub fn is_unfinished(&self) -> bool {
-        let was_meant =
-            |token: &Token| token.action == Some(Response::Revoke) || token.withheld == Some(Withheld::NotReplaceable);
-        !self.is_closed() && self.tokens.iter().any(|token| token.ended.is_none() && was_meant(token))
+        !self.is_closed() && self.tokens.iter().any(|token| token.ended.is_none() && token.is_to_end)
     }
 
     /// Those that need a person first.
