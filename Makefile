@@ -15,11 +15,13 @@ SCHEMA := charts/nhiguard/values.schema.json
 IMAGE ?= localhost/nhiguard:0.1.0
 BUILDER ?= $(firstword $(shell command -v docker podman buildah) docker)
 
-.PHONY: demo test test-versions test-cluster lint tools image generate pace study bench fuzz
+.PHONY: build demo test test-versions test-cluster lint tools image generate pace study bench fuzz
 
-demo: ## A stolen token is noticed and revoked, on a real API server
-	@tests/install-tools.sh $(CLUSTER_TOOLS)
+build: ## The command line, as target/debug/nhiguard, and the demo
 	cargo build --locked -p nhiguard -p nhiguard-tests --bins
+
+demo: build ## A stolen token is noticed and revoked, on a real API server
+	@tests/install-tools.sh $(CLUSTER_TOOLS)
 	@$(TARGET)/debug/demo
 
 test: tools ## Every test that needs no root

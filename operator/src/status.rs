@@ -20,10 +20,11 @@ pub(crate) fn build(view: View, account: &Account, profile: &Profile, intake: In
     });
     let by_verdict = view.verdicts.first().filter(|_| view.decision == Decision::Alert).map(|verdict| verdict.kind);
     let otherwise = settings.rogue.then_some(Kind::Rogue).or(by_verdict);
-    // The responder sees only those that are described, so those that it is done with make way.
+    // The responder sees only those that are described, so the revocations that it is done with make way.
     if suspects.len() > MAX_SUSPECTS {
         let is_done = |suspect: &engine::Suspect| {
-            account.outcomes.get(&suspect.finding).is_some_and(|it| !it.result.is_retried())
+            suspect.action == Some(Response::Revoke)
+                && account.outcomes.get(&suspect.finding).is_some_and(|it| !it.result.is_retried())
         };
         suspects.sort_by_key(|suspect| (std::cmp::Reverse(suspect.action), is_done(suspect)));
     }

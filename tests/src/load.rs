@@ -11,7 +11,7 @@ pub(crate) const MAX_PUTS: usize = 2000;
 const MAX_BYTES: usize = 1 << 20;
 
 impl Cluster {
-    /// Adds the accounts, pods and nodes of a JSON list, and their namespaces.
+    /// Adds the accounts, pods, nodes, roles and bindings of a JSON list, and their namespaces.
     pub async fn load(&self, list: &str) -> anyhow::Result<()> {
         let (mut list, mut puts) = (serde_json::from_str::<Value>(list)?, BTreeMap::new());
         for object in list["items"].as_array_mut().into_iter().flatten() {
@@ -22,6 +22,8 @@ impl Cluster {
                 Some("Pod") => format!("pods/{namespace}/{name}"),
                 Some("ServiceAccount") => format!("serviceaccounts/{namespace}/{name}"),
                 Some("Node") => format!("minions/{name}"),
+                Some(kind @ ("Role" | "RoleBinding")) => format!("{}s/{namespace}/{name}", kind.to_lowercase()),
+                Some(kind @ ("ClusterRole" | "ClusterRoleBinding")) => format!("{}s/{name}", kind.to_lowercase()),
                 _ => continue,
             };
             puts.insert(key, Value::from(object.to_string()));

@@ -1,7 +1,9 @@
 //! The engine on simulated thefts and mimics.
 
 use nhiguard_engine::spec::Response;
+use nhiguard_engine::time::{MINUTE, SECOND};
 use nhiguard_engine::{Decision, Policy, Sign};
+use nhiguard_sim::START;
 use nhiguard_sim::mimics::Mimic;
 use nhiguard_sim::study::layers::is_noticed;
 use nhiguard_sim::thefts::{Hideout, Story, Theft};
@@ -61,4 +63,17 @@ fn greedy_mimics_are_noticed_and_their_victims_are_otherwise_left_alone() {
         let (_, findings) = Mimic::absent(seed).score().unwrap();
         assert!(findings.is_empty(), "{findings:#?}");
     }
+}
+
+#[test]
+fn other_accounts_catching_up_after_their_starts_hide_no_mimic() {
+    let mut story = Mimic::Harvest.generate(1);
+    let (log, restart) = (&mut story.log, story.start + -2 * MINUTE);
+    for account in (0..8).map(|number| format!("other{number}")) {
+        let (old, new) = (log.pod("shop", &account, 0, START), log.pod("shop", &account, 0, restart));
+        (0..600).for_each(|turn| _ = log.call(START + turn * 10 * MINUTE, &old, "get pods", "shop", "one"));
+        (0..200).for_each(|turn| _ = log.call(restart + turn * SECOND / 100, &new, "get pods", "shop", "one"));
+    }
+    log.sort();
+    assert!(is_noticed(&story, Policy::default()).unwrap());
 }

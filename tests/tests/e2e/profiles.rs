@@ -111,7 +111,7 @@ async fn a_restart_loses_nothing_and_counts_nothing_twice() -> Result<()> {
         tokio::time::sleep(std::time::Duration::from_millis(900 * round)).await;
     }
     replicas[0].caller.stolen().work().await?;
-    let status = guard.status("cart", |status| status.decision == Decision::Alert).await?;
+    let status = guard.status("cart", |status| status.decision == Decision::Block).await?;
 
     let logs = guard.cluster.path("audit");
     assert!(logs.read_dir()?.count() > 1);

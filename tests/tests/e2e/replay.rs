@@ -35,7 +35,7 @@ async fn replays_as_scan(log: &Path, objects: Option<&Path>) -> Result<usize> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_example() -> Result<()> {
-    assert_eq!(replays_as_scan(&repository().join("examples/audit.log"), None).await?, 2);
+    assert_eq!(replays_as_scan(&repository().join("examples/audit.log"), None).await?, 1);
     Ok(())
 }
 

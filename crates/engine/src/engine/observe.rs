@@ -95,6 +95,9 @@ impl Engine {
         let scored = score(context, caller, &seen, &weighed);
         self.learn_from(call, &seen, &teaching, scored.suspect);
         self.learn_layers(call, &seen, &weighed, enrolled.gap, (&closed, pause), teaching.is_practice);
+        if weighed.too_much_without_cause && !scored.suspect {
+            self.known.surroundings.join_crowd(excess_key(0), event.user, cause::OUTAGE, event.time);
+        }
         if weighed.unusual_target {
             self.correlate(call);
         }
@@ -267,9 +270,6 @@ impl Engine {
                 .filter(|_| event.time - identity.record.first > cause::START);
             changes
                 .for_each(|key| _ = surroundings.join_crowd(key, event.user, tuning::CHANGES_ALIKE_WITHIN, event.time));
-        }
-        if seen.too_much.is_some() && !by_suspect {
-            surroundings.join_crowd(excess_key(0), event.user, cause::OUTAGE, event.time);
         }
         if operation.action.reads() || !event.succeeded() {
             return;

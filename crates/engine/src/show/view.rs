@@ -13,7 +13,7 @@ use crate::enforce::action;
 use crate::layers::{EntropyView, LayerView, Training};
 use crate::policy::settings::Settings;
 use crate::state::identity::{MAX_BLOCKED, SHOWN_AFTER_END, VALID_AFTER_END, VERDICT_ALERTS_FOR, VERDICT_SHOWN_FOR};
-use crate::state::token::Token;
+use crate::state::token::{Caller, Token};
 use crate::vocabulary::credential::Credential;
 use crate::vocabulary::finding::{self, Class, Decision, Kind, Layer, Sign, Verdict, Withheld};
 use crate::vocabulary::scope::Permits;
@@ -24,6 +24,8 @@ use crate::{decide, permits};
 
 /// From this many events on, an account is no longer shown as learning.
 const LEARNED_AT: u64 = 100;
+/// Words cost much, and a flood makes thousands of suspects. Those beyond this many keep the reasons of their finding.
+const FRESHLY_WORDED: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -111,10 +113,17 @@ pub(crate) fn of(known: &Known, user: &str, subject: &Subject, now: Time) -> Vie
     let (identity, scale) = (&subject.identity, Scale::of(subject, now));
     let (record, policy) = (&identity.record, &known.policy);
     let mut suspects: Vec<_> =
-        identity.tokens.values().filter_map(|token| suspect(known, subject, token, now)).collect();
-    suspects.sort_by_key(|suspect| {
+        identity.tokens.values().filter_map(|token| Some((suspect(known, subject, token, now)?, token))).collect();
+    suspects.sort_by_key(|(suspect, _)| {
         std::cmp::Reverse((suspect.action, suspect.ended.is_none(), suspect.decision, suspect.since))
     });
+    for (suspect, token) in suspects.iter_mut().take(FRESHLY_WORDED) {
+        if let Some(caller) = noted_caller(token) {
+            suspect.reasons = words::reasons(known, subject, token, caller);
+            suspect.exceptions = exceptions::for_caller(caller);
+        }
+    }
+    let suspects: Vec<_> = suspects.into_iter().map(|(suspect, _)| suspect).collect();
 
     let distribution = worst_trust(subject, now);
     let trust = distribution.mean().min(blend(subject, scale, distribution, now));
@@ -198,16 +207,19 @@ pub(crate) fn enforced(
     Some(action::derive(grounds, &subject.settings, &known.policy))
 }
 
+/// The caller whose evidence a token's suspicion rests on.
+fn noted_caller(token: &Token) -> Option<&Caller> {
+    let is_declared = matches!(token.suspicion.as_ref()?.kind, Kind::Rogue | Kind::BlockedByPerson);
+    token.suspect().filter(|caller| !is_declared && caller.evidence.as_ref().is_some_and(|it| !it.notes.is_empty()))
+}
+
 fn suspect(known: &Known, subject: &Subject, token: &Token, now: Time) -> Option<Suspect> {
     let suspicion = token.suspicion.as_ref()?;
     if decide::has_lapsed(subject, token, now) || token.ended.is_some_and(|ended| now - ended >= SHOWN_AFTER_END) {
         return None;
     }
     let enforced = enforced(known, subject, token, now);
-    let is_declared = matches!(suspicion.kind, Kind::Rogue | Kind::BlockedByPerson);
-    let caller = token
-        .suspect()
-        .filter(|caller| !is_declared && caller.evidence.as_ref().is_some_and(|it| !it.notes.is_empty()));
+    let caller = noted_caller(token);
     let mut shares = BTreeMap::new();
     for note in caller.iter().flat_map(|caller| &caller.evidence).flat_map(|evidence| &evidence.notes) {
         *shares.entry(note.kind.layer()).or_default() += f64::from(note.weight);
@@ -229,10 +241,9 @@ fn suspect(known: &Known, subject: &Subject, token: &Token, now: Time) -> Option
         kind: suspicion.kind,
         finding: suspicion.finding.clone(),
         trust,
-        reasons: caller
-            .map_or_else(|| suspicion.reasons.clone(), |caller| words::reasons(known, subject, token, caller)),
+        reasons: suspicion.reasons.clone(),
         signs: token.grounds().filter(|_| enforced.is_some()).map(|grounds| grounds.signs.clone()).unwrap_or_default(),
-        exceptions: caller.map(exceptions::for_caller).unwrap_or_default(),
+        exceptions: Vec::new(),
         action: enforced.map(|(action, _)| action),
         withheld: enforced.and_then(|(_, withheld)| withheld),
         ended: token.ended,

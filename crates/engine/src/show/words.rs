@@ -149,7 +149,8 @@ fn too_much(Excess { measure, amount, within, usual }: Excess) -> String {
         Measure::Objects => format!("touched about {amount} different objects"),
         Measure::Secrets => format!("read about {amount} different Secrets"),
     };
-    format!("it {did} in {}; usually at most {usual}", text::span(within.max(SECOND)))
+    let usual = if usual == 0 { "none".to_owned() } else { format!("at most {usual}") };
+    format!("it {did} in {}; usually {usual}", text::span(within.max(SECOND)))
 }
 
 fn because(Cause { kind, at, by }: &Cause) -> String {

@@ -88,7 +88,9 @@ fn amount(context: Context<'_>, caller: &Caller, seen: &Observations, weighed: &
     let crowded = context.surroundings().crowds.get(&baseline::excess_key(0));
     let with_others = crowded.is_some_and(|crowd| crowd.is_ahead_of(context.event.user, cause::OUTAGE, now));
     let on_duty = context.subject.kind == UserKind::BuiltIn && seen.place == Place::Owner;
-    if on_duty || (!caller.is_stranger() && (catches_up || after_outage || with_others)) {
+    // In a large cluster some accounts are always starting. They must not make a crowd that hides every excess.
+    weighed.too_much_without_cause = !(on_duty || (!caller.is_stranger() && (catches_up || after_outage)));
+    if !weighed.too_much_without_cause || (with_others && !caller.is_stranger()) {
         return;
     }
     let (key, note) = match too_much {

@@ -18,6 +18,7 @@ pub(crate) struct Weighed {
     /// It was surprising to go for this very object.
     pub unusual_target: bool,
     pub excess: Option<Lesson>,
+    pub too_much_without_cause: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
