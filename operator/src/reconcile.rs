@@ -1,19 +1,19 @@
 //! Gives every account a profile and keeps its status current: at once for a decision, else at a bounded rate.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use nhiguard_crds::{LenientProfile, NHIProfile, NHIProfileSpec, Status};
-use nhiguard_engine::names;
+use nhiguard_engine::{MAX_BLOCKED, names};
 use nhiguard_runtime::health::Health;
 use nhiguard_runtime::{now, objects, refusal};
 use serde_json::json;
 
-use crate::state::{Shared, State};
+use crate::state::{Account, Shared, State};
 use crate::status::{self, Need};
 
 const IN_FLIGHT: usize = 8;
@@ -23,6 +23,8 @@ const TICK: Duration = Duration::from_millis(250);
 const CHECKED_PER_TICK: usize = 100;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// The status of a flooded account takes at most one part in this many of the time, since it holds the scoring lock.
+const DUTY: u32 = 20;
 const PART: &str = "writing profiles";
 
 enum Work {
@@ -83,7 +85,9 @@ pub(crate) async fn run(client: kube::Client, shared: &Shared, health: &Health) 
 impl State {
     /// The newest urgent account that is not being written, if there is room: a finding must not queue behind an installation.
     fn next_urgent(&mut self, busy: &HashSet<String>) -> Option<String> {
-        let index = self.urgent.iter().rposition(|user| !busy.contains(user)).filter(|_| busy.len() < IN_FLIGHT)?;
+        let rests = |user: &String| self.accounts.get(user).is_some_and(Account::rests);
+        let index = self.urgent.iter().rposition(|user| !(busy.contains(user) || rests(user)));
+        let index = index.filter(|_| busy.len() < IN_FLIGHT)?;
         self.urgent.shift_remove_index(index)
     }
 
@@ -100,13 +104,19 @@ impl State {
             let (uid, resource_version) = (Some(profile.uid.clone()), Some(profile.resource_version.clone()));
             return Some((Work::Delete(Preconditions { uid, resource_version }), Need::Now));
         }
-        let view = self.engine.view(user, now);
-        account.outcomes.retain(|finding, _| view.suspects.iter().any(|suspect| &suspect.finding == finding));
+        if account.rests() {
+            return None;
+        }
+        let (started, view) = (Instant::now(), self.engine.view(user, now));
+        let is_costly = view.suspects.len() > MAX_BLOCKED;
+        let open: HashSet<_> = view.suspects.iter().map(|suspect| &suspect.finding).collect();
+        account.outcomes.retain(|finding, _| open.contains(finding));
         let mut status = Box::new(status::build(view, account, profile, self.intake, now));
         for suspect in &mut status.suspects {
             suspect.incident = self.recorder.incidents.of_finding(&suspect.finding).map(|it| it.id.clone());
         }
         let need = status::need(profile.status.as_ref(), &status, now - account.written_at);
+        account.rests_until = is_costly.then(|| Instant::now() + started.elapsed() * DUTY);
         Some((Work::Write { uid: profile.uid.clone(), status }, need))
     }
 }

@@ -172,13 +172,9 @@ impl State {
 
     fn record(&mut self, user: String, finding: String, outcome: Outcome) {
         let Some(account) = self.accounts.get_mut(&user) else { return };
-        let Some(suspect) =
-            self.engine.view(&user, now()).suspects.into_iter().find(|suspect| suspect.finding == finding)
-        else {
-            return;
-        };
+        let Some(credential) = self.engine.credential_of(&user, &finding) else { return };
         // The audit policy may leave out our own deletion, and a pod may have gone before we ever saw it.
-        let credential = Credential::parse(&suspect.credential);
+        let credential = Credential::parse(&credential);
         if matches!(
             (credential, outcome.result),
             (Credential::Secret(_), Done::SecretDeleted | Done::AlreadyGone) | (Credential::Pod(_), Done::AlreadyGone)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::time::Instant;
 
 use indexmap::{IndexMap, IndexSet};
 use nhiguard_audit::Pseudonyms;
@@ -78,6 +79,14 @@ pub(crate) struct Account {
     /// What the responder did, by finding.
     pub outcomes: HashMap<String, Outcome>,
     pub written_at: Time,
+    /// Its status is not worked out again before then.
+    pub rests_until: Option<Instant>,
+}
+
+impl Account {
+    pub fn rests(&self) -> bool {
+        self.rests_until.is_some_and(|until| Instant::now() < until)
+    }
 }
 
 #[derive(Default)]

@@ -209,7 +209,11 @@ pub fn account_of_token(secret: &ObjectMeta) -> Option<&String> {
 }
 
 pub fn account(metadata: &ObjectMeta) -> Fact {
-    let ours = metadata.annotations.iter().flatten().filter(|(key, _)| key.starts_with("nhiguard.io/"));
+    // What nhiguard writes there itself changes with every block, and says nothing of the account.
+    let is_setting = |key: &str| {
+        key.strip_prefix("nhiguard.io/").is_some_and(|name| !matches!(name, "decision" | "reason" | "finding"))
+    };
+    let ours = metadata.annotations.iter().flatten().filter(|(key, _)| is_setting(key));
     let annotations = ours.map(|(key, value)| (key.clone(), value.clone())).collect();
     Fact::Account {
         user: user_of(metadata),

@@ -68,6 +68,8 @@ pub const ODDS: (f64, f64, f64) = (1e-4, 7.0, 1.0);
 pub const WARM_UP: (Span, Span) = (5 * SECOND, 10 * MINUTE);
 /// Until `learningPeriod` is over, an account with fewer calls than this has not shown its rarer habits.
 pub const FEW_CALLS: u64 = 300;
+/// Nor its rarest steps with fewer than this, if it took longer than this to make them.
+pub const FEW_SLOW_CALLS: (u64, Span) = (1000, HOUR);
 /// Nor, with fewer than this, its programs.
 pub const FIRST_CALLS: u64 = 5;
 /// An account is quiet if its calls are on average further apart than this.
@@ -156,8 +158,9 @@ pub mod amount {
     /// An operation is rare if fewer than one call in this many is of it.
     pub const RARE: u64 = 20;
     pub const PEAK_HALF_LIFE: Span = 7 * DAY;
-    /// One window raises a peak by at most this factor, and half the floor.
-    pub const GROWTH: f32 = 1.5;
+    /// One window raises a peak by at most this factor, and a quarter of the floor. An excess may begin late in
+    /// one window, which must not excuse the next.
+    pub const GROWTH: f32 = 1.25;
     /// Windows in a row that a model must find unlike any held-out one.
     pub const SUSTAINED: u8 = 4;
 }

@@ -131,6 +131,13 @@ impl Engine {
         }
     }
 
+    /// The credential that an open finding is about. Much cheaper than a view.
+    pub fn credential_of(&self, user: &str, finding: &str) -> Option<String> {
+        let mut tokens = self.known.subjects.get(user)?.identity.tokens.values();
+        let token = tokens.find(|token| token.suspicion.as_ref().is_some_and(|it| it.finding == finding))?;
+        Some(token.credential.to_string())
+    }
+
     /// The trust of its worst caller, and its resource entropy in bits. Much cheaper than a view.
     pub fn pulse(&self, user: &str, now: Time) -> Option<(f64, f64)> {
         let subject = self.known.subjects.get(user)?;

@@ -206,7 +206,10 @@ impl Engine {
         if let Some(held) = held.and_then(|token| token.suspicion.take())
             && (held.since == suspicion.since || enforces(&held.grounds) >= enforces(&suspicion.grounds))
         {
-            (suspicion.since, suspicion.finding, suspicion.grounds) = (held.since, held.finding, held.grounds);
+            // Status does not say what it rested on, which decides what the owner's calls still teach.
+            let basis = suspicion.grounds.as_ref().filter(|_| held.since == suspicion.since).map(|it| it.basis);
+            let grounds = held.grounds.map(|grounds| Grounds { basis: basis.unwrap_or(grounds.basis), ..grounds });
+            (suspicion.since, suspicion.finding, suspicion.grounds) = (held.since, held.finding, grounds);
         }
         let token = &mut identity.tokens[call.at.token];
         let enforced = suspicion.grounds.as_ref().map(|grounds| action::derive(grounds, &subject.settings, policy));

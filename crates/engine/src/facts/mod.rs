@@ -60,7 +60,7 @@ pub struct NodeFact {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AccountFact {
     pub labels: BTreeMap<String, String>,
-    /// Only those under `nhiguard.io/`.
+    /// Only those that nhiguard reads as settings.
     pub annotations: BTreeMap<String, String>,
     pub created: Option<Time>,
 }

@@ -171,7 +171,7 @@ impl Peaks {
                 let (most, amount) = (&mut peak.most[measure as usize], window.amount(measure));
                 // Bounded, or a slow rise would teach its own excuse.
                 let limit =
-                    if peak.windows < LEARNED_FROM { amount } else { *most * GROWTH + FLOOR[measure as usize] / 2.0 };
+                    if peak.windows < LEARNED_FROM { amount } else { *most * GROWTH + FLOOR[measure as usize] / 4.0 };
                 *most = (*most * left).max(amount.min(limit));
             }
             (peak.at, peak.windows) = (peak.at.max(window.start), peak.windows.saturating_add(1));

@@ -9,7 +9,7 @@ use crate::enforce::gate::By;
 use crate::policy::rules::{Nature, Severity};
 use crate::state::evidence::{Cause, CauseKind, Detail, Note};
 use crate::state::token::Caller;
-use crate::tuning::{FEW_CALLS, SWEEP, factor, weight};
+use crate::tuning::{FEW_CALLS, FEW_SLOW_CALLS, SWEEP, factor, weight};
 use crate::vocabulary::finding::{Kind, Layer};
 
 pub(super) fn weigh(
@@ -94,9 +94,10 @@ fn weigh_new_step(
         Some(_) => false,
         None => context.event.denied() && !is_sweep,
     };
+    let few = if context.event.time - context.record().first > FEW_SLOW_CALLS.1 { FEW_SLOW_CALLS.0 } else { FEW_CALLS };
     let may_be_habit = caller.program.is_none()
         && step.nature != Nature::Hostile
-        && context.baseline().calls < FEW_CALLS
+        && context.baseline().calls < few
         && !context.is_mature_at(context.event.time);
     let is_sign = cause.is_none() && !(got_nowhere || may_be_habit) && context.subject.kind != UserKind::Anonymous;
     weighed.step = Some(if is_sign { StepAct::New } else { StepAct::Explained });

@@ -52,11 +52,7 @@ async fn large_cluster() -> Result<()> {
     row(&guard, "the start", None)?;
     let (learned, later) = fleet.calls.split_at(fleet.calls.len() * 2 / 3);
     let rate = ingest(&guard, &log, learned.iter().cloned()).await?;
-    row(&guard, &format!("the first {} events, with every model due", learned.len()), Some(rate))?;
-    while guard.metric("nhiguard_fits_pending").await? > 0.0 {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-    row(&guard, "fitting them all", None)?;
+    row(&guard, &format!("the first {} events", learned.len()), Some(rate))?;
     let rate = ingest(&guard, &log, later.iter().cloned()).await?;
     row(&guard, &format!("a backlog of {} more", later.len()), Some(rate))?;
 
