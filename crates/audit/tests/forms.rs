@@ -134,8 +134,9 @@ fn a_body_becomes_signals() {
         [("/", Signals::HOST_PATH), ("/var/lib/kubelet/pods", Signals::HOST_PATH), ("/etc/localtime", Signals::empty())]
     {
         create["requestObject"] = json!({"spec": {"template": {"spec": {"containers": [container], "volumes": [{"hostPath": {"path": path}}]}}}});
-        let (found, _) =
-            read_files(&[create.to_string().as_bytes()], |event| (event.signals, event.images.trim().to_owned()));
+        let (found, _) = read_files(&[create.to_string().as_bytes()], |event| {
+            (event.signals - Signals::FORWARDED, event.images.trim().to_owned())
+        });
         assert_eq!(found, [(Signals::BODY | Signals::PRIVILEGED | signal, "tool:1".to_owned())]);
     }
 }

@@ -50,7 +50,7 @@ fn json_keeps_to_the_contract_and_names_the_bad_line_aside() {
         (Some(1), &1.into(), &example().lines().count().into())
     );
     assert!(warnings.contains("standard input:1"), "{warnings}");
-    let (identity, finding) = (&report["identities"][0], &report["findings"][1]);
+    let (identity, finding) = (&report["identities"][0], &report["findings"][0]);
     assert_eq!([&identity["class"], &identity["decision"], &finding["kind"]], ["nhi", "BLOCK", "token_away_from_pod"]);
     assert!(
         finding["credential"].as_str().unwrap().starts_with("JTI=") && finding["identities"][0] == identity["name"]

@@ -143,6 +143,7 @@ fn a_later_release_reads_todays_records_with_a_field_and_a_kind_more() -> Result
     enum LaterKind {
         Invented,
         SecondCaller,
+        TokenAwayFromPod,
     }
     #[derive(serde::Deserialize)]
     struct LaterSuspicion {
@@ -168,7 +169,9 @@ fn a_later_release_reads_todays_records_with_a_field_and_a_kind_more() -> Result
         decode(stored.ok_or_else(|| StoreError::Damaged("no identity".to_owned()))?.value())
     })?;
     let mut suspicions = later.tokens.values().filter_map(|token| token.suspicion.as_ref());
-    assert!(suspicions.any(|it| it.kind == LaterKind::SecondCaller && it.invented.is_none() && !it.finding.is_empty()));
+    assert!(
+        suspicions.any(|it| it.kind == LaterKind::TokenAwayFromPod && it.invented.is_none() && !it.finding.is_empty())
+    );
     assert!(later.invented.is_empty());
     Ok(())
 }

@@ -153,9 +153,18 @@ fn an_exception_covers_what_it_lists_until_it_expires() {
     world.declare("exceptions: [{reason: migration, resources: [secrets], namespaces: ['team*'], expiresAt: '2027-01-03T00:00:00Z'}]", &[]);
     world.each(owner(), &["list secrets team1", "list secrets team2", "list secrets team3"]);
     assert_eq!(world.worst(), None);
+    world.repeat(600, &[owner()]);
     world.wait(DAY);
     world.each(owner(), &["list secrets team1", "list secrets team2"]);
     assert_eq!(world.decision(), Decision::Block);
+}
+
+#[test]
+fn a_slow_accounts_first_rare_step_is_only_an_alert_while_it_is_learned() {
+    let mut world = World::with_habit("", owner());
+    world.wait(DAY);
+    world.each(owner(), &["list secrets shop"]);
+    assert_eq!(world.decision(), Decision::Alert);
 }
 
 #[test]

@@ -249,6 +249,7 @@ fn a_false_block_that_nobody_enforces_is_learned_in_the_end_and_hides_no_theft()
 #[test]
 fn a_gap_in_the_log_is_no_learning() {
     let mut world = World::with_habit(REVOKING, owner());
+    world.repeat(600, &[owner()]);
     world.now = world.now + 30 * DAY;
     world.pillage(owner());
     assert_eq!(world.action(), (Some(Response::Annotate), Some(Withheld::BaselineTooYoung)));
