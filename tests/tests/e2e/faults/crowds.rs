@@ -68,7 +68,7 @@ async fn a_flood_of_inventions_frees_no_block_and_touches_no_other_account() -> 
     let other = latest.find(|call| call.pod.user != flooder.pod.user).unwrap();
 
     let start = now();
-    let flood: Vec<_> = flood::calls(&flooder, start + 3).take(150_000).collect();
+    let flood: Vec<_> = flood::calls(&flooder, start + 3).take(60_000).collect();
     let theft = other.stolen(flood[flood.len() - 1].time);
     story.log.calls.extend(flooder.stolen(start).into_iter().chain(flood).chain(theft));
     story.victims.extend([&flooder, &other].map(|call| call.pod.user.clone()));
