@@ -39,11 +39,7 @@ async fn delete(caller: &Caller, query: &str) -> Result<(u16, String)> {
 #[tokio::test(flavor = "multi_thread")]
 async fn authorization_refuses_it_to_a_denied_token_and_to_a_guarded_one() -> Result<()> {
     let mut guard = Guard::start("maxResponse: Deny").await?;
-    let (files, port) = (guard.path("files").display().to_string(), guard.webhook_port);
-    guard.cli(&format!("api-server-files --out {files} --mounted-at {files} --address 127.0.0.1:{port}")).await?;
-    let flag = format!("--authorization-config={files}/authorization.yaml");
-    guard.cluster.api_server.reconfigure(&["--authorization-mode"], &[flag])?;
-    guard.cluster.until_ready().await?;
+    guard.add_authorization().await?;
     apply(&guard, 2).await?;
 
     let denied = &guard.deploy("cart", 1, "{response: Deny}").await?[0];
