@@ -24,7 +24,7 @@ use nhiguard_runtime::{chain, counter, now};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::state::Shared;
+use crate::state::{Shared, Tampering};
 
 /// The log has the API server's clock, and the versions have ours.
 const SKEW: Span = 2 * SECOND;
@@ -36,13 +36,6 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const PART: &str = "restoring the admission webhook";
 
 counter!(RESTORED, "nhiguard_admission_restored", "Changes to the admission webhook that were undone");
-
-/// The first change that is still to be undone.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Tampering {
-    at: Time,
-    by: String,
-}
 
 /// Follows the log's writes to the configuration. Anybody else's later word is the last, as in an uninstall.
 pub(crate) fn note(shared: &Shared, engine: &Engine, event: &Event<'_>, scored: Scored) {

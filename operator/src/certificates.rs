@@ -18,8 +18,6 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
 
-use crate::Options;
-
 /// API servers pin the CA in files that only an administrator can change, so it outlasts the cluster.
 const CA_LIFETIME: Duration = Duration::from_secs(30 * 365 * 86_400);
 const BACKDATED: Duration = Duration::from_secs(3600);
@@ -32,8 +30,8 @@ const ISSUED_FOR: &str = "nhiguard.io/issued-for";
 const RENEW_AT: &str = "nhiguard.io/renew-at";
 
 pub(crate) struct Plan {
-    namespace: String,
-    lifetime: Option<Duration>,
+    pub namespace: String,
+    pub lifetime: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,10 +45,6 @@ enum Error {
 }
 
 impl Plan {
-    pub fn new(options: &Options) -> Self {
-        Self { namespace: options.config.namespace.clone(), lifetime: options.certificate_lifetime }
-    }
-
     fn names(&self, service: &str) -> Vec<String> {
         let host = format!("{service}.{}.svc", self.namespace);
         [format!("{host}.cluster.local"), host, "localhost".to_owned(), "127.0.0.1".to_owned()].into()
@@ -77,7 +71,7 @@ async fn renew(client: &kube::Client, plan: &Plan) -> Result<(), Error> {
     let secrets: Api<Secret> = Api::namespaced(client.clone(), &plan.namespace);
     let text = |secret: &Secret, key| String::from_utf8_lossy(field(secret, key)).into_owned();
     if secrets.get_opt(WEBHOOK_TOKEN).await?.is_none() {
-        let token = nhiguard_engine::text::hex(&rand::random::<[u8; 32]>());
+        let token = hex::encode(rand::random::<[u8; 32]>());
         let secret = Secret {
             metadata: objects::metadata(WEBHOOK_TOKEN),
             string_data: Some([("token".to_owned(), token)].into()),

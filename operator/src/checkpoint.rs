@@ -16,21 +16,19 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const DUTY: u32 = 20;
 /// Unless a slow disk or a backup held it up.
 const LONGEST_REST: Duration = Duration::from_secs(30);
-const ACCOUNTS_A_TURN: usize = 256;
 pub(crate) const PART: &str = "store";
 
 pub(crate) struct Checkpoints {
     shared: Arc<Shared>,
     store: Arc<Store>,
     health: Health,
-    /// Kept until it is written, so that a full disk only delays it.
     unsaved: Changes,
-    tidied: Time,
+    expired: Time,
 }
 
 impl Checkpoints {
     pub fn new(shared: Arc<Shared>, store: Arc<Store>, health: Health) -> Self {
-        Self { shared, store, health, unsaved: Changes::default(), tidied: Time(0) }
+        Self { shared, store, health, unsaved: Changes::default(), expired: Time(0) }
     }
 
     /// Saves until `stop`, and once more then. It blocks, so it needs a thread of its own.
@@ -55,29 +53,16 @@ impl Checkpoints {
     }
 
     fn save(&mut self) -> Result<(), StoreError> {
-        // Most of the encoding is done in short turns, so that scoring goes on between them.
-        let turns = self.shared.lock().engine.users().count() / ACCOUNTS_A_TURN;
-        for _ in 0..turns {
-            if !self.unsaved.collect_accounts(&mut self.shared.lock(), ACCOUNTS_A_TURN)? {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
         {
             let mut state = self.shared.lock();
-            if now() - self.tidied > HOUR {
-                self.tidied = now();
+            if now() - self.expired > HOUR {
+                self.expired = now();
                 let cutoff = now() + -self.shared.config.history.retention;
-                state.tidy(now(), cutoff);
+                state.expire(cutoff);
                 self.unsaved.cutoff = Some(cutoff);
             }
-            self.unsaved.collect(&mut state)?;
             state.keep_budget();
         }
-        if !self.unsaved.is_empty() {
-            self.store.write(&self.unsaved)?;
-            self.unsaved.saved(&self.shared);
-        }
-        Ok(())
+        self.unsaved.save(&self.store, &self.shared)
     }
 }

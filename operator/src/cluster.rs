@@ -104,6 +104,7 @@ impl State {
             }
         };
         let user = objects::user_of(&meta);
+        self.preserve(&user);
         let profile = self.accounts.entry(user.clone()).or_default().profile.get_or_insert_with(Profile::default);
         let edited = profile.generation != meta.generation.unwrap_or_default();
         let ours =

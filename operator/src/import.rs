@@ -55,7 +55,10 @@ async fn replay(shared: Arc<Shared>, mut log: Streaming<Events>) -> Result<Impor
             next.unwrap_or(Ok(None))?.ok_or_else(|| Status::aborted("the log broke off, so nothing is kept"))?;
         let events = packed.unpack().ok_or_else(|| Status::invalid_argument("the lengths do not fit the text"))?;
         if events.is_empty() {
-            let imported = shared.change(|state| state.engine.finish_import(import));
+            let imported = shared.change(|state| {
+                state.owed.is_outdated = true;
+                state.engine.finish_import(import)
+            });
             shared.to_store.notify_one();
             return Ok(imported);
         }

@@ -8,10 +8,10 @@
 
 mod admission;
 mod announce;
-mod budget;
 mod certificates;
 mod checkpoint;
 mod cluster;
+mod codec;
 mod gauges;
 mod import;
 mod incidents;
@@ -84,7 +84,11 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
     shared.lock().budget.set_limit(options.memory_limit);
     train::spawn(shared.clone(), fits);
 
-    tokio::spawn(certificates::maintain(client.clone(), certificates::Plan::new(&options), health.clone()));
+    tokio::spawn(certificates::maintain(
+        client.clone(),
+        certificates::Plan { namespace: config.namespace.clone(), lifetime: options.certificate_lifetime },
+        health.clone(),
+    ));
     let certificate =
         tls::Certificate::follow(Api::namespaced(client.clone(), &config.namespace), objects::OPERATOR_TLS, &health);
     health.require(checkpoint::PART);

@@ -1,13 +1,15 @@
 //! The `Query` service, for the investigation commands and for backups.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use nhiguard_engine::names;
-use nhiguard_investigate::{Snapshot, Wanted};
+use nhiguard_engine::{Time, names};
+use nhiguard_investigate::{Account, Detail, Snapshot, Wanted};
 use nhiguard_proto::query_server::{Query, QueryServer};
 use nhiguard_proto::{BackupRequest, Piece, SnapshotRequest};
+use serde::{Serialize, Serializer};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
@@ -36,7 +38,7 @@ impl Service {
         let mut snapshot = {
             let state = self.shared.lock();
             let existing = state.accounts.keys().map(String::as_str);
-            let taken = Snapshot::take(&state.engine, &state.recorder, existing, wanted, nhiguard_runtime::now());
+            let taken = Snapshot::outline(&state.engine, &state.recorder, existing, wanted, nhiguard_runtime::now());
             let (findings, history) = (state.unstored.clone(), state.happenings.clone());
             let cluster = self.shared.config.cluster_name.clone();
             let mut snapshot = Snapshot { findings, history, cluster, live: true, ..taken };
@@ -51,7 +53,7 @@ impl Service {
             let is_wanted = |user: &str| {
                 user.is_empty()
                     || user == keeper
-                    || snapshot.accounts.contains_key(user)
+                    || snapshot.accounts.contains(user)
                     || snapshot.incidents.iter().any(|incident| incident.is_named_by(user))
             };
             snapshot.findings.retain(|finding| snapshot.incidents.iter().any(|it| it.has_finding(&finding.id)));
@@ -65,7 +67,9 @@ impl Service {
         snapshot.history.extend(history);
         snapshot.history.sort_by(|a, b| (a.time, &a.user).cmp(&(b.time, &b.user)));
         snapshot.history.dedup();
-        let mut compressed = BufWriter::new(zstd::Encoder::new(out, 1)?);
+        let now = snapshot.now;
+        let snapshot = snapshot.fill(|users| Accounts { shared: &self.shared, users, wanted, now });
+        let mut compressed = BufWriter::with_capacity(PIECE, zstd::Encoder::new(out, 1)?);
         serde_json::to_writer(&mut compressed, &snapshot).map_err(io::Error::from)?;
         Ok(compressed.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?.flush()?)
     }
@@ -83,6 +87,23 @@ impl Service {
             }
         });
         Ok(Response::new(ReceiverStream::new(receiver)))
+    }
+}
+
+/// Takes each account as it is written, so that scoring goes on and there is never a copy of them all.
+struct Accounts<'a> {
+    shared: &'a Shared,
+    users: BTreeSet<String>,
+    wanted: &'a Wanted,
+    now: Time,
+}
+
+impl Serialize for Accounts<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.users.iter().map(|user| {
+            let state = self.shared.lock();
+            (user, Account::take(&state.engine, &state.recorder, user, self.wanted, self.now))
+        }))
     }
 }
 
@@ -107,8 +128,13 @@ impl Query for Service {
     type BackupStream = Pieces;
 
     async fn snapshot(&self, request: Request<SnapshotRequest>) -> Result<Response<Pieces>, Status> {
-        let SnapshotRequest { user, activity } = request.into_inner();
-        let wanted = Wanted { user: Some(user).filter(|user| !user.is_empty()), activity };
+        let SnapshotRequest { user, activity, brief, pods } = request.into_inner();
+        let activity = match (activity, brief) {
+            (false, _) => Detail::None,
+            (true, true) => Detail::Brief,
+            (true, false) => Detail::Full,
+        };
+        let wanted = Wanted { user: Some(user).filter(|user| !user.is_empty()), activity, pods };
         self.stream(move |service, out| service.write_snapshot(&wanted, out))
     }
 

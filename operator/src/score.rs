@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use nhiguard_crds::{Done, Outcome};
 use nhiguard_engine::names::SIDECAR_ACCOUNT;
@@ -24,6 +25,7 @@ use crate::state::{Shared, State};
 const CURRENT_FOR: Span = 15 * MINUTE;
 /// An event from further in the future has a wrong clock, and must not move time for everyone.
 const CLOCK_SKEW: Span = 2 * MINUTE;
+const ROOM_FOR_CHECKPOINT: Duration = Duration::from_millis(10);
 
 counter!(EVENTS, "nhiguard_events", "Audit events received");
 counter!(SKIPPED, "nhiguard_records_skipped", "Audit records that could not be read");
@@ -94,7 +96,10 @@ async fn take(
                     Some(FeedRequest { message: Some(Message::Delivery(mut delivery)) }) => {
                         let packed = delivery.events.take().unwrap_or_default();
                         let events = packed.unpack().ok_or_else(|| Status::invalid_argument("the lengths do not fit the text"))?;
-                        shared.change(|state| state.ingest(shared, name, stream, &events, delivery))?;
+                        let ingest = |state: &mut State| state.ingest(shared, name, stream, &events, delivery);
+                        if shared.change(|state| ingest(state).map(|()| state.owed.is_crowded()))? {
+                            tokio::time::sleep(ROOM_FOR_CHECKPOINT).await;
+                        }
                     }
                     Some(_) => return Err(Status::invalid_argument("a stream feeds one source")),
                     None => return Ok(()),
@@ -144,6 +149,7 @@ impl State {
             }
             let score = AssertUnwindSafe(|| {
                 self.pseudonyms.apply(&event, |event| {
+                    self.owed.preserve(event.user, &self.engine, &self.recorder);
                     let scored = self.engine.observe(event);
                     self.recorder.note(&self.engine, event, scored);
                     crate::admission::note(shared, &self.engine, event, scored);
@@ -167,6 +173,7 @@ impl State {
         source.skipped += delivery.skipped;
         source.gaps += delivery.gaps;
         source.fault = text::printable(&delivery.fault, 500);
+        self.sweep();
         Ok(())
     }
 

@@ -1,78 +1,92 @@
-//! What the state needs after a start, and from time to time.
+//! Lets go of what has departed, what has expired, and what there is no room for.
 
 use nhiguard_engine::time::{DAY, HOUR, Span};
-use nhiguard_engine::{Credential, Decision, Time, names};
-use nhiguard_runtime::now;
+use nhiguard_engine::{Time, names};
+use nhiguard_runtime::report::Memory;
 
 use crate::state::State;
-use crate::status;
 
 /// An account that comes back within this time, as after a reinstall, finds its baseline.
 const BASELINE_OUTLIVES: Span = 30 * DAY;
+/// An account of this stored size is not what fills the budget, and loses nothing while it exists.
+const MODEST: u32 = 32 << 10;
+
+/// Sheds something of an account of these sizes. Returns about how many bytes that frees.
+type Shed = fn(&mut State, &str, [u32; 2]) -> u32;
 
 impl State {
-    /// Catches up with what happened while the operator was away. Status outlives even a lost store, so its
-    /// blocks are taken back before the overrides that may lift them.
-    pub fn catch_up(&mut self, restored: bool) {
-        let now = now();
-        self.engine.set_horizon(self.installed);
-        if restored {
-            self.engine.disarm_blocks();
+    /// Forgets the accounts and nodes that are gone. It goes by the log's time, so that a backlog does not pile them up.
+    pub fn sweep(&mut self) {
+        let now = self.engine.clock();
+        if now - self.swept < HOUR {
+            return;
         }
-        for (user, account) in &mut self.accounts {
-            let Some(profile) = &account.profile else { continue };
-            if let Some(status) = &profile.status {
-                status::blocks(status, now).for_each(|suspect| self.engine.restore_block(user, suspect, now));
-                account.outcomes.extend(
-                    status
-                        .suspects
-                        .iter()
-                        .filter_map(|suspect| Some((suspect.finding.clone(), suspect.outcome.clone()?))),
-                );
-            }
-            self.engine.refresh(user, now);
-            self.engine.declare(user, &profile.declared, &profile.overrides, now);
-            for suspect in
-                self.engine.view(user, now).suspects.iter().filter(|suspect| suspect.decision == Decision::Block)
-            {
-                let credential = Credential::parse(&suspect.credential);
-                if matches!(credential, Credential::Pod(uid) if !self.engine.knows_pod(uid)) {
-                    self.engine.end(user, credential, now);
-                }
-            }
-        }
-        self.loaded = true;
+        self.swept = now;
+        self.forget_if(|state, user, (first, last)| {
+            // Autoscalers make hundreds of nodes a day, and none comes back.
+            let outlives = names::service_account(user).map_or(HOUR, |_| (last - first).clamp(DAY, BASELINE_OUTLIVES));
+            now - last > outlives && state.has_departed(user)
+        });
     }
 
-    /// Drops activity from before `cutoff`, people not seen since, and the identities of accounts and nodes that are gone.
-    pub fn tidy(&mut self, now: Time, cutoff: Time) {
+    /// Drops activity from before `cutoff`, and whoever is no existing service account and has not been seen since.
+    pub fn expire(&mut self, cutoff: Time) {
         self.recorder.retain(cutoff);
-        let departed =
-            self.engine.users().filter(|user| self.has_departed(user) || names::service_account(user).is_none());
-        let idle = |user: &&str| {
-            self.engine.view(user, now).seen.is_none_or(|(first, last)| match names::service_account(user) {
-                Some(_) => now - last > (last - first).clamp(DAY, BASELINE_OUTLIVES),
-                // Autoscalers make hundreds a day, and none comes back.
-                None if self.has_departed(user) => now - last > HOUR,
-                None => last < cutoff,
-            })
-        };
-        let departed: Vec<_> = departed.filter(idle).map(str::to_owned).collect();
-        departed.iter().for_each(|user| self.forget(user));
+        self.forget_if(|state, user, (_, last)| {
+            last < cutoff && (names::service_account(user).is_none() || state.has_departed(user))
+        });
+    }
+
+    /// `is_spent` is given the first and the last call.
+    fn forget_if(&mut self, is_spent: impl Fn(&Self, &str, (Time, Time)) -> bool) {
+        let spent =
+            self.engine.identities().filter(|(user, it)| is_spent(self, user, (it.record.first, it.record.last)));
+        let spent: Vec<_> = spent.map(|(user, _)| user.to_owned()).collect();
+        spent.iter().for_each(|user| self.forget(user));
     }
 
     /// Whether it is a service account or a node that no longer exists.
-    pub fn has_departed(&self, user: &str) -> bool {
+    fn has_departed(&self, user: &str) -> bool {
         match user.strip_prefix("system:node:") {
             Some(node) => !self.engine.knows_node(node),
             None => names::service_account(user).is_some() && self.accounts.get(user).is_none_or(|it| it.uid.is_none()),
         }
     }
 
-    pub fn forget(&mut self, user: &str) {
+    fn forget(&mut self, user: &str) {
         self.engine.forget(user);
         self.recorder.forget(user);
-        self.budget.forget(user);
-        self.forgotten.push(user.to_owned());
+        self.forgotten.extend(self.budget.forget(user).then(|| user.to_owned()));
+    }
+
+    /// If the budget is exceeded, sheds what matters least: the accounts that are gone, then the older activity of the
+    /// largest, then their longest unused names. Blocks and steps stay. The next checkpoint shows what it came to.
+    pub fn keep_budget(&mut self) {
+        let Memory { used, budget, .. } = self.budget.memory;
+        if used <= budget {
+            return;
+        }
+        let largest = self.budget.largest_first();
+        let mut excess = (used - budget + budget / 10) as i64;
+        let sheds: [Shed; 3] = [
+            |state, user, [identity, activity]| {
+                let is_gone =
+                    state.has_departed(user) && state.engine.view(user, state.engine.clock()).suspects.is_empty();
+                is_gone.then(|| state.forget(user)).map_or(0, |()| identity + activity)
+            },
+            |state, user, [_, size]| if size > MODEST && state.recorder.shed(user) { size / 2 } else { 0 },
+            |state, user, [size, _]| if size > MODEST && state.engine.shed(user) { size / 2 } else { 0 },
+        ];
+        for (shed, (user, sizes)) in sheds.into_iter().flat_map(|shed| largest.iter().map(move |it| (shed, it))) {
+            if excess <= 0 {
+                break;
+            }
+            let freed = shed(self, user, *sizes);
+            excess -= i64::from(freed);
+            self.budget.memory.shed += u64::from(freed > 0);
+        }
     }
 }
+
+#[cfg(test)]
+mod tests;

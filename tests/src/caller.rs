@@ -33,7 +33,7 @@ impl Caller {
     pub fn of_server(server: SocketAddr, ca: &str, address: IpAddr, token: String) -> anyhow::Result<Self> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
-        let config = rustls::ClientConfig::builder_with_provider(nhiguard_runtime::tls::provider().into())
+        let config = rustls::ClientConfig::builder_with_provider(nhiguard_runtime::crypto::provider().into())
             .with_safe_default_protocol_versions()?;
         let tls = Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into();
         Ok(Self { address, token, agent: "shop-app/1.4.0", server, tls })

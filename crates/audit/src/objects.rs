@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{AggregationRule, ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use nhiguard_engine::facts::{AccountFact, Fact, NamespaceFact, NodeFact};
 use nhiguard_engine::spec::{Declared, Override};
 use nhiguard_engine::{Engine, Time, names};
@@ -15,7 +15,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::pod::{self, PodTraits, SlimPod};
+use crate::pod::{self, PodLabels, SlimPod};
 use crate::{input, rights, yaml};
 
 #[derive(Debug, thiserror::Error)]
@@ -36,11 +36,9 @@ pub struct Objects {
     pub bindings: Vec<ClusterRoleBinding>,
     /// The Secrets that hold legacy tokens, without their data.
     pub token_secrets: Vec<ObjectMeta>,
-    /// Each image that a pod runs, with its account.
-    pub images: Vec<(String, String)>,
     /// Replicas are alike, and stand once.
-    pub pods: Vec<PodTraits>,
-    pub budgets: Vec<PodDisruptionBudget>,
+    pub pods: Vec<PodLabels>,
+    budgets: Vec<PodDisruptionBudget>,
     count: usize,
 }
 
@@ -135,8 +133,7 @@ impl Objects {
             "Pod" => {
                 let object: SlimPod = serde_json::from_str(json)?;
                 let fact = object.fact();
-                self.images.extend(object.images().map(|image| (fact.user.to_string(), image.clone())));
-                self.pods.extend(Some(object.into_traits(&fact)).filter(|traits| self.pods.last() != Some(traits)));
+                self.pods.extend(Some(object.into_labels(&fact)).filter(|labels| self.pods.last() != Some(labels)));
                 self.facts.push(Fact::Pod(fact));
             }
             "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" | "Secret" => {
@@ -165,8 +162,8 @@ impl Objects {
         Ok(())
     }
 
-    fn append(&mut self, later: Self) {
-        let Self { facts, profiles, roles, bindings, token_secrets, images, pods, budgets, count } = later;
+    pub fn append(&mut self, later: Self) {
+        let Self { facts, profiles, roles, bindings, token_secrets, pods, budgets, count } = later;
         self.pods.extend(pods);
         self.budgets.extend(budgets);
         self.facts.extend(facts);
@@ -174,8 +171,13 @@ impl Objects {
         self.roles.extend(roles);
         self.bindings.extend(bindings);
         self.token_secrets.extend(token_secrets);
-        self.images.extend(images);
         self.count += count;
+    }
+
+    /// The namespace and the selector of each disruption budget that allows no eviction.
+    pub fn strict_budgets(&self) -> impl Iterator<Item = (&str, &LabelSelector)> {
+        let strict = self.budgets.iter().filter(|it| it.status.as_ref().is_some_and(|it| it.disruptions_allowed == 0));
+        strict.filter_map(|it| Some((it.metadata.namespace.as_deref()?, it.spec.as_ref()?.selector.as_ref()?)))
     }
 
     /// Tells the engine the facts and specs. Overrides happen at a time, so the caller applies those.

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
 use k8s_openapi::{Metadata, NamespaceResourceScope, Resource};
-use nhiguard_engine::facts::PodFact;
+use nhiguard_engine::facts::{PodFact, Workload};
 use nhiguard_engine::{Time, hash, names};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -131,18 +131,16 @@ pub fn is_replaceable(metadata: &ObjectMeta) -> bool {
     })
 }
 
-/// What a pod says of its workload, beyond its fact.
+/// What a disruption budget selects a pod by.
 #[derive(Debug, PartialEq)]
-pub struct PodTraits {
+pub struct PodLabels {
     pub user: String,
     pub labels: BTreeMap<String, String>,
-    pub mounts_token: bool,
 }
 
 impl SlimPod {
-    pub(crate) fn into_traits(self, fact: &PodFact) -> PodTraits {
-        let mounts_token = self.spec.is_none_or(|spec| spec.automount_service_account_token != Some(false));
-        PodTraits { user: fact.user.to_string(), labels: self.metadata.labels.unwrap_or_default(), mounts_token }
+    pub(crate) fn into_labels(self, fact: &PodFact) -> PodLabels {
+        PodLabels { user: fact.user().to_owned(), labels: self.metadata.labels.unwrap_or_default() }
     }
 
     fn template(&self) -> u64 {
@@ -152,9 +150,14 @@ impl SlimPod {
         parts.fold(0, |key, part| hash::key(key, part.to_le_bytes()))
     }
 
-    pub(crate) fn images(&self) -> impl Iterator<Item = &String> {
-        let containers = self.spec.iter().flat_map(|spec| spec.containers.iter().flatten());
-        containers.filter_map(|container| container.image.as_ref())
+    fn workload(&self) -> Workload {
+        let spec = self.spec.as_ref();
+        let containers = spec.iter().flat_map(|spec| spec.containers.iter().flatten());
+        Workload {
+            user: runs_as(&self.metadata, spec.and_then(|spec| spec.service_account_name.as_deref())),
+            images: containers.filter_map(|container| container.image.clone()).collect(),
+            mounts_token: spec.is_none_or(|spec| spec.automount_service_account_token != Some(false)),
+        }
     }
 
     pub fn fact(&self) -> PodFact {
@@ -163,9 +166,7 @@ impl SlimPod {
         let mut fact = PodFact {
             key: hash::key(0, metadata.uid.as_deref().unwrap_or_default()),
             name: metadata.name.as_deref().unwrap_or_default().into(),
-            user: runs_as(metadata, spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()))
-                .as_str()
-                .into(),
+            workload: self.workload().into(),
             host_network: spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)),
             replaceable: is_replaceable(metadata),
             template: self.template(),

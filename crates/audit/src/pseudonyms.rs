@@ -1,6 +1,6 @@
 //! Keyed pseudonyms for people's names.
 
-use nhiguard_engine::{Event, Signals, text};
+use nhiguard_engine::{Event, Signals};
 use ring::hmac;
 
 /// Without a key, it changes nothing.
@@ -14,7 +14,7 @@ impl Pseudonyms {
 
     fn of(&self, user: &str) -> Option<String> {
         let key = self.0.as_ref().filter(|_| !user.is_empty() && !user.starts_with("system:"))?;
-        Some(format!("person-{}", text::hex(&hmac::sign(key, user.as_bytes()).as_ref()[..8])))
+        Some(format!("person-{}", hex::encode(&hmac::sign(key, user.as_bytes()).as_ref()[..8])))
     }
 
     /// Calls `visit` with the event as it may be kept.

@@ -6,7 +6,7 @@ use nhiguard_crds::NHIProfile;
 use nhiguard_engine::names::OPERATOR_ACCOUNT;
 use nhiguard_engine::spec::OverrideAction;
 use nhiguard_engine::{Decision, Time};
-use nhiguard_investigate::Wanted;
+use nhiguard_investigate::{Detail, Wanted};
 use serde_json::json;
 
 use crate::cluster::{Account, Operator};
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<()> {
-    let snapshot = args.operator.snapshot(Wanted { user: Some(args.subject.clone()), activity: false }).await?;
+    let snapshot = args.operator.snapshot(Wanted::about(Some(&args.subject), Detail::None)).await?;
     known(&snapshot, &args.subject)?;
     let incident = match snapshot.incidents.iter().filter(|it| !it.is_closed()).collect::<Vec<_>>()[..] {
         [] => return Ok(output::print("Nothing is open.")?),

@@ -7,7 +7,7 @@ use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::Api;
 use nhiguard_engine::names;
-use nhiguard_investigate::{Snapshot, Wanted};
+use nhiguard_investigate::{Detail, Snapshot, Wanted};
 use nhiguard_proto::SnapshotRequest;
 use nhiguard_proto::query_client::QueryClient;
 use nhiguard_runtime::objects::{CA, OPERATOR_SERVICE, QUERY_PORT};
@@ -69,7 +69,12 @@ impl Operator {
     }
 
     pub async fn snapshot(&self, wanted: Wanted) -> anyhow::Result<Snapshot> {
-        let request = SnapshotRequest { user: wanted.user.unwrap_or_default(), activity: wanted.activity };
+        let request = SnapshotRequest {
+            user: wanted.user.unwrap_or_default(),
+            activity: wanted.activity != Detail::None,
+            brief: wanted.activity == Detail::Brief,
+            pods: wanted.pods,
+        };
         let mut pieces = self.query().await?.snapshot(request).await?.into_inner();
         let mut compressed = Vec::new();
         while let Some(piece) = pieces.message().await? {

@@ -9,16 +9,9 @@ use nhiguard_runtime::now;
 use nhiguard_runtime::objects::{PAUSE, Pause};
 use serde_json::json;
 
-use crate::cluster::{Account, Connection, Installation};
-use crate::subject::Named;
+use crate::cluster::{Account, Installation};
+use crate::subject::{Named, Target};
 use crate::{output, profiles};
-
-pub struct Target {
-    pub account: Account,
-    pub credential: Option<String>,
-    pub reason: Option<String>,
-    pub connection: Connection,
-}
 
 #[derive(clap::Args)]
 pub struct Switch {

@@ -12,7 +12,7 @@ use nhiguard_config::Config;
 use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::time::HOUR;
 use nhiguard_engine::{Engine, Finding, Time};
-use nhiguard_investigate::{Cluster, Happening, Recorder, Snapshot, Twins, Wanted};
+use nhiguard_investigate::{Account, Cluster, Happening, Recorder, Snapshot, Twins, Wanted};
 
 use crate::config::scoring_config;
 
@@ -63,16 +63,14 @@ impl Replay {
             .flat_map(|(user, spec)| spec.overrides.iter().map(move |entry| Happening::of_override(user, entry)));
         let mut history: Vec<_> = marks.chain(self.recorder.take_happenings()).collect();
         history.sort_by_key(|happening| happening.time);
-        let cluster = Cluster::new(self.objects);
-        let mut snapshot = Snapshot::take(
-            &self.engine,
-            &self.recorder,
-            cluster.accounts.keys().map(String::as_str),
-            wanted,
-            self.period.1,
-        );
-        snapshot.note_skipped(self.tally.skipped);
-        snapshot.gaps.extend(self.twins);
+        let (mut cluster, engine, recorder, now) =
+            (Cluster::new(self.objects), &self.engine, &self.recorder, self.period.1);
+        let mut outline = Snapshot::outline(engine, recorder, cluster.accounts.keys().map(String::as_str), wanted, now);
+        outline.note_skipped(self.tally.skipped);
+        outline.gaps.extend(self.twins);
+        let account = |user: String| (user.clone(), Account::take(engine, recorder, &user, wanted, now));
+        let mut snapshot = outline.fill(|users| users.into_iter().map(account).collect());
+        cluster.take_pods(&mut snapshot);
         (Snapshot { cluster: self.cluster_name, findings: self.findings, history, ..snapshot }, cluster)
     }
 }

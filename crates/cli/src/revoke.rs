@@ -12,9 +12,9 @@ use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::{Credential, Decision, names};
 use nhiguard_runtime::{chain, refusal};
 
-use crate::control::{self, Target};
+use crate::control;
 use crate::output;
-use crate::subject::{Named, Subject};
+use crate::subject::{Named, Subject, Target};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,7 +9,13 @@ use nhiguard_investigate::incident::is_id;
 use nhiguard_runtime::refusal;
 
 use crate::cluster::{Account, Connection};
-use crate::control::Target;
+
+pub struct Target {
+    pub account: Account,
+    pub credential: Option<String>,
+    pub reason: Option<String>,
+    pub connection: Connection,
+}
 
 #[derive(Clone)]
 pub enum Subject {

@@ -12,8 +12,8 @@ use nhiguard_runtime::{chain, now};
 use serde_json::json;
 
 use crate::cluster::Connection;
-use crate::control::{self, Target};
-use crate::subject::{Named, Subject};
+use crate::control;
+use crate::subject::{Named, Subject, Target};
 use crate::{output, profiles};
 
 const AT_ONCE: usize = 16;

@@ -119,9 +119,7 @@ impl Known {
     pub fn resident(&self, address: IpAddr, now: Time) -> Option<(&str, Option<&PodFact>)> {
         let reported = self.facts.pods_at(address, now).max_by_key(|pod| pod.created);
         let seen = || self.surroundings.addresses.get(&address).map(|usage| usage.resident.as_str());
-        reported
-            .map(|pod| (pod.user.as_str(), Some(pod)))
-            .or_else(|| Some((seen().filter(|user| !user.is_empty())?, None)))
+        reported.map(|pod| (pod.user(), Some(pod))).or_else(|| Some((seen().filter(|user| !user.is_empty())?, None)))
     }
 }
 

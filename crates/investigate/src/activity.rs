@@ -144,6 +144,12 @@ impl Series {
 }
 
 impl Activity {
+    /// Without its usual requests and their history, which are most of its size.
+    pub(crate) fn brief(&self) -> Self {
+        let (acted_as, clients, deviations) = (self.acted_as.clone(), self.clients.clone(), self.deviations.clone());
+        Self { acted_as, clients, deviations, used_legacy_token: self.used_legacy_token, ..Self::default() }
+    }
+
     fn note_use(&mut self, event: &Event<'_>) {
         let resource = if event.resource.is_empty() {
             // A caller chooses its paths, and no role needs a long one.

@@ -1,42 +1,45 @@
 //! The cluster's objects, indexed by account.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nhiguard_audit::objects::{self, Objects};
-use nhiguard_audit::pod::PodTraits;
+use nhiguard_audit::pod::PodLabels;
 use nhiguard_engine::facts::Fact;
 use nhiguard_engine::names;
 
+use crate::pods::Pods;
 use crate::rbac::{Rbac, selects};
+use crate::snapshot::{Account, Snapshot};
 
 #[derive(Default)]
 pub struct Cluster {
     pub rbac: Rbac,
     /// Every service account, by username.
     pub accounts: BTreeMap<String, Holdings>,
-    /// The account of the last pod to have each address.
-    pub(crate) addresses: HashMap<IpAddr, String>,
 }
 
 /// Where an account's tokens lie.
 #[derive(Default)]
 pub struct Holdings {
-    /// The pods that have not ended.
-    pub pods: Vec<String>,
+    pub pods: Pods,
     pub token_secrets: Vec<String>,
-    pub images: BTreeSet<String>,
     /// Its annotation says that it is meant to be powerful.
     pub declared_privileged: bool,
-    pub mounts_token: bool,
     /// A disruption budget allows no eviction of some pod of it.
     pub budget_forbids: bool,
 }
 
+pub(crate) fn has_long_lived_token(account: &Account, holdings: Option<&Holdings>) -> bool {
+    account.activity.used_legacy_token || holdings.is_some_and(|holdings| !holdings.token_secrets.is_empty())
+}
+
 impl Cluster {
-    pub fn new(objects: Objects) -> Self {
-        let mut cluster = Self { rbac: Rbac::new(objects.roles, objects.bindings), ..Self::default() };
+    /// Its pods are left to [`take_pods`](Self::take_pods).
+    pub fn new(mut objects: Objects) -> Self {
+        let rbac = Rbac::new(std::mem::take(&mut objects.roles), std::mem::take(&mut objects.bindings));
+        let mut cluster = Self { rbac, ..Self::default() };
         for fact in &objects.facts {
             if let Fact::Account { user, account } = fact {
                 let declared_privileged =
@@ -44,36 +47,13 @@ impl Cluster {
                 cluster.accounts.insert(user.clone(), Holdings { declared_privileged, ..Holdings::default() });
             }
         }
-        for pod in objects.facts.iter().filter_map(|fact| if let Fact::Pod(pod) = fact { Some(pod) } else { None }) {
-            cluster.addresses.extend(
-                pod.addresses.iter().filter(|_| !pod.host_network).map(|&address| (address, pod.user.to_string())),
-            );
-            if let Some(holdings) =
-                cluster.accounts.get_mut(pod.user.as_str()).filter(|_| pod.finished.or(pod.deleted).is_none())
-            {
-                holdings.pods.push(pod.name.to_string());
-            }
-        }
-        for (user, image) in objects.images {
-            cluster.accounts.get_mut(&user).map(|holdings| holdings.images.insert(image));
-        }
         let mut strict = HashMap::<_, Vec<_>>::new();
-        for budget in objects
-            .budgets
-            .into_iter()
-            .filter(|it| it.status.as_ref().is_some_and(|status| status.disruptions_allowed == 0))
-        {
-            strict
-                .entry(budget.metadata.namespace.unwrap_or_default())
-                .or_default()
-                .extend(budget.spec.and_then(|spec| spec.selector));
-        }
-        for PodTraits { user, labels, mounts_token } in objects.pods {
-            let pod = ObjectMeta { labels: Some(labels), ..ObjectMeta::default() };
-            let budgets = names::service_account(&user).and_then(|(namespace, _)| strict.get(namespace));
-            if let Some(holdings) = cluster.accounts.get_mut(&user) {
-                holdings.mounts_token |= mounts_token;
-                holdings.budget_forbids |= budgets.into_iter().flatten().any(|selector| selects(selector, &pod));
+        objects.strict_budgets().for_each(|(namespace, selector)| strict.entry(namespace).or_default().push(selector));
+        for PodLabels { user, labels } in &objects.pods {
+            let budgets = names::service_account(user).and_then(|(namespace, _)| strict.get(namespace));
+            if let Some((budgets, holdings)) = budgets.zip(cluster.accounts.get_mut(user)) {
+                let pod = ObjectMeta { labels: Some(labels.clone()), ..ObjectMeta::default() };
+                holdings.budget_forbids |= budgets.iter().any(|selector| selects(selector, &pod));
             }
         }
         for secret in objects.token_secrets {
@@ -85,6 +65,22 @@ impl Cluster {
             }
         }
         cluster
+    }
+
+    pub fn take_pods(&mut self, snapshot: &mut Snapshot) {
+        for (user, account) in &mut snapshot.accounts {
+            if let Some(holdings) = self.accounts.get_mut(user) {
+                holdings.pods = std::mem::take(&mut account.pods);
+            }
+        }
+    }
+
+    /// The account of the last pod to have each address.
+    pub(crate) fn addresses(&self) -> HashMap<IpAddr, &String> {
+        let held = self.accounts.iter().flat_map(|(user, it)| it.pods.addresses.iter().map(move |held| (held, user)));
+        let mut held: Vec<_> = held.collect();
+        held.sort_by_key(|&(&(_, since), _)| since);
+        held.into_iter().map(|(&(address, _), user)| (address, user)).collect()
     }
 
     /// The accounts of one namespace, or with none of all.

@@ -8,6 +8,7 @@ use nhiguard_engine::text::{count, printable};
 use nhiguard_engine::{Class, Decision, names, rounded};
 use serde::Serialize;
 
+use crate::cluster::has_long_lived_token;
 use crate::{Account, Cluster, Snapshot, peers};
 
 const INDICATOR: f64 = 10.0;
@@ -57,10 +58,10 @@ fn traits(snapshot: &Snapshot, cluster: &Cluster, user: &str, account: &Account)
         .uses
         .values()
         .filter(|used| until.is_none_or(|until| used.first < until) && !used.resource.starts_with('/'));
-    let long_lived = account.has_long_lived_token(holdings);
+    let long_lived = has_long_lived_token(account, holdings);
     let roles =
         cluster.rbac.personal_grants(user).into_iter().filter(|grant| grant.binding.role_ref.kind == "ClusterRole");
-    (holdings.iter().flat_map(|holdings| &holdings.images).map(|image| format!("runs {image}")))
+    (holdings.iter().flat_map(|holdings| &holdings.pods.images).map(|image| format!("runs {image}")))
         .chain(names::service_account(user).map(|(namespace, _)| format!("is in {namespace}")))
         .chain(account.owners.iter().map(|owner| format!("is owned by {owner}")))
         .chain(account.activity.clients.back().map(|(_, program)| format!("calls with {program}")))
@@ -72,8 +73,10 @@ fn traits(snapshot: &Snapshot, cluster: &Cluster, user: &str, account: &Account)
 }
 
 fn matches(indicators: &Indicators, cluster: &Cluster, user: &str, account: &Account) -> BTreeSet<String> {
-    let (clients, images) =
-        (account.activity.clients.iter(), cluster.accounts.get(user).into_iter().flat_map(|holdings| &holdings.images));
+    let (clients, images) = (
+        account.activity.clients.iter(),
+        cluster.accounts.get(user).into_iter().flat_map(|holdings| &holdings.pods.images),
+    );
     (clients
         .clone()
         .filter_map(|&(address, _)| address)

@@ -4,6 +4,7 @@ use nhiguard_engine::spec::Lifecycle;
 use nhiguard_engine::{Class, Decision, Time, names};
 use serde::Serialize;
 
+use crate::cluster::has_long_lived_token;
 use crate::{Cluster, Snapshot};
 
 #[derive(Debug, Serialize)]
@@ -28,7 +29,7 @@ pub fn rows<'a>(snapshot: &'a Snapshot, cluster: &Cluster) -> Vec<Row<'a>> {
         let ours_to_keep = account.class != Class::Human && !names::is_built_in(user) && !idle_default;
         let flags = [
             ("expired", account.expires_at.is_some_and(|expiry| expiry < snapshot.now)),
-            ("long-lived", account.has_long_lived_token(holdings)),
+            ("long-lived", has_long_lived_token(account, holdings)),
             ("never-used", ours_to_keep && account.seen.is_none()),
             ("ownerless", ours_to_keep && account.owners.is_empty()),
         ];

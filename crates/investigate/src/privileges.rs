@@ -272,6 +272,7 @@ fn inherit(graph: &Graph<'_>, scores: &mut [f64]) {
 pub fn rank(snapshot: &Snapshot, cluster: &Cluster) -> Vec<Rank> {
     let (graph, chief) = Graph::of(cluster);
     let scores = scores(&graph, cluster.accounts.len());
+    let residents = cluster.addresses();
     let people: HashMap<_, _> = (snapshot.accounts.iter().filter(|(_, account)| account.class == Class::Human))
         .flat_map(|(person, account)| {
             account.activity.clients.iter().filter_map(move |&(address, _)| Some((address?, person)))
@@ -281,6 +282,7 @@ pub fn rank(snapshot: &Snapshot, cluster: &Cluster) -> Vec<Rank> {
         let account = snapshot.accounts.get(user);
         let workloads: Vec<_> = holdings
             .pods
+            .running
             .iter()
             .map(|pod| names::stem(pod).trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-'))
             .collect::<BTreeSet<_>>()
@@ -292,8 +294,8 @@ pub fn rank(snapshot: &Snapshot, cluster: &Cluster) -> Vec<Rank> {
             .filter_map(|&(address, _)| address)
             .collect::<BTreeSet<_>>();
         let elsewhere =
-            addresses.into_iter().filter_map(|address| match (cluster.addresses.get(&address), people.get(&address)) {
-                (Some(other), _) => (other != user).then(|| format!("used from a pod of {}", names::short(other))),
+            addresses.into_iter().filter_map(|address| match (residents.get(&address), people.get(&address)) {
+                (Some(other), _) => (*other != user).then(|| format!("used from a pod of {}", names::short(other))),
                 (None, person) => person.map(|person| format!("used from the same address as {person}")),
             });
         let mounted = (workloads.len() > 1).then(|| {

@@ -117,7 +117,7 @@ pub fn rows<'a>(snapshot: &'a Snapshot, cluster: &Cluster, namespace: Option<&st
             ),
             needs_no_token: account.events == 0
                 && readiness.learning_left == 0
-                && holdings.is_some_and(|it| it.mounts_token),
+                && holdings.is_some_and(|it| it.pods.mount_token),
         })
     };
     snapshot.accounts.iter().filter_map(row).collect()

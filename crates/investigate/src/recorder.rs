@@ -100,11 +100,9 @@ impl Recorder {
         self.activities.swap_remove(user);
     }
 
-    /// The activities that changed since the last call, to store.
-    pub fn take_changed(&mut self) -> impl Iterator<Item = (&str, &Activity)> {
-        self.activities
-            .iter_mut()
-            .filter_map(|(user, activity)| std::mem::take(&mut activity.changed).then_some((user.as_str(), &*activity)))
+    /// The users whose activities have changed since the last call.
+    pub fn take_changed(&mut self) -> impl Iterator<Item = &str> {
+        self.activities.iter_mut().filter_map(|(user, it)| std::mem::take(&mut it.changed).then_some(user.as_str()))
     }
 
     pub fn restore(&mut self, user: &str, mut activity: Activity) {

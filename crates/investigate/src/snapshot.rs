@@ -12,19 +12,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::Recorder;
 use crate::activity::Activity;
-use crate::cluster::Holdings;
 use crate::incident::Incident;
 use crate::nearest::nearest;
+use crate::pods::Pods;
 
 /// What is new this shortly before suspect calls is taken to be part of them.
 pub(crate) const SITTING: Span = 5 * MINUTE;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct Snapshot<Accounts = BTreeMap<String, Account>> {
     pub cluster: String,
     pub now: Time,
     /// By username.
-    pub accounts: BTreeMap<String, Account>,
+    pub accounts: Accounts,
     /// Oldest first, like `history`.
     pub findings: Vec<Finding>,
     pub history: Vec<Happening>,
@@ -65,6 +65,8 @@ pub struct Account {
     pub layers: Vec<LayerView>,
     pub entropy: EntropyView,
     pub activity: Activity,
+    #[serde(default, skip_serializing_if = "Pods::is_empty")]
+    pub pods: Pods,
 }
 
 /// A response, or a person's decision.
@@ -92,12 +94,59 @@ pub struct Happening {
 pub struct Wanted {
     /// Only this username or id, with the incidents that it names and the accounts of their tokens.
     pub user: Option<String>,
-    pub activity: bool,
+    pub activity: Detail,
+    pub pods: bool,
+}
+
+/// How much of each account's activity.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Detail {
+    #[default]
+    None,
+    /// Its callers and what suspects did. Only an account with a suspect call has its usual requests too.
+    Brief,
+    Full,
+}
+
+impl Wanted {
+    pub const ALL: Self = Self { user: None, activity: Detail::Full, pods: true };
+
+    pub fn about(user: Option<&str>, activity: Detail) -> Self {
+        Self { user: user.map(str::to_owned), activity, pods: false }
+    }
 }
 
 impl Account {
-    pub(crate) fn has_long_lived_token(&self, holdings: Option<&Holdings>) -> bool {
-        self.activity.used_legacy_token || holdings.is_some_and(|holdings| !holdings.token_secrets.is_empty())
+    pub fn take(engine: &Engine, recorder: &Recorder, user: &str, wanted: &Wanted, now: Time) -> Self {
+        let view = engine.view(user, now);
+        let is_clean = view.decision == Decision::Allow && view.verdicts.is_empty();
+        let activity = recorder.get(user).and_then(|activity| match wanted.activity {
+            Detail::None => None,
+            Detail::Brief if is_clean && activity.trails.is_empty() => Some(activity.brief()),
+            Detail::Brief | Detail::Full => Some(activity.clone()),
+        });
+        Self {
+            class: view.class,
+            trust: view.trust,
+            decision: view.decision,
+            phase: view.phase,
+            lifecycle: view.settings.lifecycle,
+            expires_at: view.settings.expires_at,
+            owners: view.settings.owners,
+            protected: view.settings.protected,
+            response: view.settings.response,
+            guard: view.settings.guard,
+            readiness: view.readiness,
+            events: view.events,
+            seen: view.seen,
+            usual: view.usual,
+            suspects: view.suspects,
+            verdicts: view.verdicts,
+            layers: view.layers,
+            entropy: view.entropy,
+            activity: activity.unwrap_or_default(),
+            pods: if wanted.pods { engine.pods_of(user).collect() } else { Pods::default() },
+        }
     }
 }
 
@@ -115,9 +164,10 @@ impl Happening {
     }
 }
 
-impl Snapshot {
-    /// The accounts of the engine and of `also`, which may never have called. Findings and history are left to add.
-    pub fn take<'a>(
+impl Snapshot<BTreeSet<String>> {
+    /// With only the usernames: of the engine and of `also`, which may never have called. Findings and history are
+    /// left to add.
+    pub fn outline<'a>(
         engine: &'a Engine,
         recorder: &Recorder,
         also: impl Iterator<Item = &'a str>,
@@ -131,33 +181,9 @@ impl Snapshot {
             incident.accounts.first().into_iter().chain(incident.tokens.iter().map(|token| &token.user))
         });
         let named: BTreeSet<_> = named.chain(&wanted.user).map(String::as_str).collect();
-        let (mut accounts, known) = (BTreeMap::new(), engine.users().chain(also).collect::<Vec<_>>());
-        for &user in known.iter().filter(|&&user| wanted.user.is_none() || named.contains(user)) {
-            accounts.entry(user.to_owned()).or_insert_with(|| {
-                let view = engine.view(user, now);
-                Account {
-                    class: view.class,
-                    trust: view.trust,
-                    decision: view.decision,
-                    phase: view.phase,
-                    lifecycle: view.settings.lifecycle,
-                    expires_at: view.settings.expires_at,
-                    owners: view.settings.owners,
-                    protected: view.settings.protected,
-                    response: view.settings.response,
-                    guard: view.settings.guard,
-                    readiness: view.readiness,
-                    events: view.events,
-                    seen: view.seen,
-                    usual: view.usual,
-                    suspects: view.suspects,
-                    verdicts: view.verdicts,
-                    layers: view.layers,
-                    entropy: view.entropy,
-                    activity: recorder.get(user).filter(|_| wanted.activity).cloned().unwrap_or_default(),
-                }
-            });
-        }
+        let known: Vec<_> = engine.users().chain(also).collect();
+        let users = known.iter().filter(|&&user| wanted.user.is_none() || named.contains(user));
+        let accounts: BTreeSet<_> = users.map(|&user| user.to_owned()).collect();
         let unknown = wanted.user.as_ref().filter(|_| accounts.is_empty() && incidents.is_empty());
         let nearest = unknown.map(|text| nearest(text, known.into_iter())).unwrap_or_default();
         Self { now, accounts, incidents, nearest, ..Self::default() }
@@ -169,6 +195,13 @@ impl Snapshot {
         self.gaps.extend((records > 0).then_some(gap));
     }
 
+    pub fn fill<Accounts>(self, accounts_of: impl FnOnce(BTreeSet<String>) -> Accounts) -> Snapshot<Accounts> {
+        let Self { cluster, now, accounts, findings, history, incidents, gaps, live, nearest } = self;
+        Snapshot { cluster, now, accounts: accounts_of(accounts), findings, history, incidents, gaps, live, nearest }
+    }
+}
+
+impl Snapshot {
     /// The names that may have been meant by one that is not known.
     pub fn nearest_to(&self, text: &str) -> Vec<String> {
         if self.accounts.is_empty() {

@@ -55,7 +55,7 @@ impl<'a> Reach<'a> {
         let named = move |name: &str| self.names.is_empty() || self.names.iter().any(|listed| listed == name);
         let leads_to = move |(user, holdings): &(&String, &Holdings)| match self.through {
             Through::Account => names::service_account(user).is_some_and(|(_, name)| named(name)),
-            Through::Pod => holdings.pods.iter().any(|pod| named(pod)),
+            Through::Pod => holdings.pods.running.iter().any(|pod| named(pod)),
             Through::TokenSecret => holdings.token_secrets.iter().any(|secret| named(secret)),
         };
         cluster.accounts_in(self.namespace).filter(leads_to).map(|(user, _)| user.as_str())

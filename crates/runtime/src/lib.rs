@@ -2,6 +2,7 @@
 
 pub mod auth;
 pub mod backoff;
+pub mod crypto;
 pub mod health;
 pub mod json;
 #[cfg(feature = "kafka")]
@@ -33,7 +34,7 @@ pub enum ConnectError {
 
 /// A client from `kubeconfig`, or else from the environment as kubectl would find it.
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<kube::Client, ConnectError> {
-    tls::install_provider();
+    crypto::install_provider();
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let mut config = match kubeconfig {
         Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,

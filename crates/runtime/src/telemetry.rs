@@ -39,7 +39,7 @@ impl Telemetry {
     }
 
     fn build(service: &'static str) -> Result<Self, Box<dyn std::error::Error>> {
-        crate::tls::install_provider();
+        crate::crypto::install_provider();
         let resource = Resource::builder().with_service_name(service).build();
         let scraped = opentelemetry_prometheus::exporter().with_registry(REGISTRY.clone()).build()?;
         let (mut meters, mut tracers) =

@@ -5,7 +5,6 @@ use std::sync::{Arc, PoisonError, RwLock};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use rustls::RootCertStore;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
@@ -13,22 +12,10 @@ use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
+use crate::crypto::provider;
 use crate::health::Health;
 use crate::objects::CA_KEY;
 use crate::watch::{self, Change};
-
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but kube and rcgen use it, and it builds with no CMake"
-)]
-pub fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-/// With the cloud SDKs there are two providers, and rustls will not choose.
-pub fn install_provider() {
-    _ = provider().install_default();
-}
 
 /// A serving certificate that is replaced without a restart.
 #[derive(Debug, Default)]

@@ -9,7 +9,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::outbox::{Stage, Standing};
+use crate::state::outbox::{Stage, Standing};
 
 #[derive(Serialize)]
 pub(super) struct Notice<'a> {

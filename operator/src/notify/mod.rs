@@ -1,7 +1,6 @@
 //! Sends every finding to every receiver, at least once, and again with each outcome and when it is resolved.
 
 mod format;
-mod outbox;
 
 use std::error::Error;
 use std::io::Write;
@@ -20,9 +19,8 @@ use tonic::transport::{ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
 
 use self::format::Notice;
-pub(crate) use self::outbox::Outbox;
-use self::outbox::{Entry, Stage, Standing};
 use crate::state::Shared;
+use crate::state::outbox::{self, Entry, Stage, Standing};
 
 const STDOUT: &str = "standard output";
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -181,7 +179,7 @@ async fn post(receiver: &Receiver, body: &Value) -> Result<(), Failure> {
     if let Some(key) = receiver.signing_key_file.as_deref().map(read).transpose()? {
         let tag =
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), format!("{timestamp}.{body}").as_bytes());
-        let hex = nhiguard_engine::text::hex(tag.as_ref());
+        let hex = hex::encode(tag.as_ref());
         request = request.header("nhiguard-timestamp", timestamp).header("nhiguard-signature", format!("sha256={hex}"));
     }
     // The URL may be a secret, and errors reach logs and the report.

@@ -1,31 +1,22 @@
 //! Copies of the store, and the way back from one. A copy is the store's file, compressed with zstd.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
 
+use super::error::StoreError;
 use super::format::{self, Format, RESTORED};
-use super::{FILE_NAME, META, Store, StoreError, inspect};
+use super::inspect;
+use super::tables::{CACHE, FILE_NAME, META};
 
 /// A checked copy that the operator has yet to take up.
 const WAITING: &str = "nhiguard.restore.redb";
 /// The stores that the latest restores replaced, newest first.
 const REPLACED: [&str; 3] = ["nhiguard.replaced.1.redb", "nhiguard.replaced.2.redb", "nhiguard.replaced.3.redb"];
 
-impl Store {
-    /// Writes a copy as of the last checkpoint. It is made on the volume first, so that no checkpoint waits for `out`.
-    pub fn back_up(&self, mut out: impl Write) -> Result<(), StoreError> {
-        let mut copy = tempfile::tempfile_in(self.path.with_file_name(""))?;
-        self.with(|_| Ok(compress(&self.path, &mut copy)))??;
-        copy.rewind()?;
-        io::copy(&mut copy, &mut out)?;
-        Ok(out.flush()?)
-    }
-}
-
-fn compress(store: &Path, out: impl Write) -> io::Result<()> {
+pub(super) fn compress(store: &Path, out: impl Write) -> io::Result<()> {
     let mut encoder = zstd::Encoder::new(out, 1)?;
     encoder.include_checksum(true)?;
     io::copy(&mut File::open(store)?, &mut encoder)?;
@@ -47,13 +38,13 @@ pub fn restore(mut copy: impl Read, folder: &Path) -> Result<(), StoreError> {
         Some(_) => StoreError::Io(error),
         None => StoreError::NotABackup(error.to_string()),
     })?;
-    match inspect::version(staged.path(), Format::CURRENT) {
+    match inspect::version(staged.path(), Format::CURRENT, drop) {
         Ok(Some(_)) => {}
         Ok(None) => return Err(StoreError::NotABackup("it holds no store".to_owned())),
         Err(StoreError::Damaged(why)) => return Err(StoreError::NotABackup(why)),
         Err(error) => return Err(error),
     }
-    let mut database = redb::Database::builder().set_cache_size(super::CACHE).open(staged.path())?;
+    let mut database = redb::Database::builder().set_cache_size(CACHE).open(staged.path())?;
     let transaction = database.begin_write()?;
     format::mark_installed(&transaction)?;
     transaction.open_table(META)?.insert(RESTORED, &[][..])?;

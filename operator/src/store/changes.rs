@@ -1,24 +1,27 @@
 //! What has changed in the state since it was last stored, and the transaction that stores it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nhiguard_engine::{Finding, Time};
 use nhiguard_investigate::Happening;
-use redb::WriteTransaction;
+use redb::{Table, WriteTransaction};
 
-use super::codec::{encode, encode_in};
-use super::{
-    ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, INCIDENTS, META, MODELS, REPEATS, RESTORED, SURROUNDINGS, StoreError,
-};
-use crate::budget::Part;
-use crate::state::{Shared, State};
+use super::error::StoreError;
+use super::file::Store;
+use super::format::RESTORED;
+use super::tables::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, INCIDENTS, META, MODELS, REPEATS, SURROUNDINGS};
+use crate::codec::encode;
+use crate::state::{Owed, Part, Reached, Row, Shared, State};
 
+/// So few that scoring hardly waits for them.
+const ACCOUNTS_A_TURN: usize = 32;
+
+/// It keeps what it has collected until that is written, so that a full disk only delays it.
 #[derive(Default)]
 pub(crate) struct Changes {
+    accounts: BTreeSet<String>,
     /// None for one that is to go.
-    identities: BTreeMap<String, Option<Vec<u8>>>,
     models: BTreeMap<String, Option<Vec<u8>>>,
-    activities: BTreeMap<String, Option<Vec<u8>>>,
     incidents: BTreeMap<String, Option<Vec<u8>>>,
     meta: BTreeMap<&'static str, Vec<u8>>,
     happenings: Vec<Happening>,
@@ -28,45 +31,45 @@ pub(crate) struct Changes {
     /// The sources as they were last collected, to tell whether they have moved.
     sources: Vec<u8>,
     reached: Reached,
-    scratch: Vec<u8>,
-}
-
-/// How far the intake had got.
-#[derive(Clone, Default)]
-pub(crate) struct Reached {
-    /// By source.
-    pub positions: BTreeMap<String, Vec<u8>>,
-    pub received: u64,
 }
 
 impl Changes {
-    /// Encodes up to `most` of the changed accounts, and returns whether there may be more. Only [`collect`](Self::collect)
-    /// makes the changes fit for writing: it takes those that have changed again.
-    pub fn collect_accounts(&mut self, state: &mut State, most: usize) -> Result<bool, StoreError> {
-        for user in state.forgotten.drain(..) {
-            self.models.insert(user.clone(), None);
-            self.activities.insert(user.clone(), None);
-            self.identities.insert(user, None);
+    /// Stores the state of one moment, while scoring goes on.
+    pub fn save(&mut self, store: &Store, shared: &Shared) -> Result<(), StoreError> {
+        let written = store.with(|database| {
+            self.collect(&mut shared.lock())?;
+            if self.is_empty() {
+                return Ok(false);
+            }
+            let transaction = database.begin_write()?;
+            self.write_accounts(&transaction, shared)?;
+            self.write_rest(&transaction)?;
+            Ok(transaction.commit().map(|()| true)?)
+        });
+        let mut state = shared.lock();
+        state.owed = Owed::default();
+        if !written? {
+            return Ok(());
         }
-        let mut counts = [0; 2];
-        for (user, identity) in state.engine.take_changed().take(most) {
-            self.identities.insert(user.to_owned(), Some(encode_in(identity, &mut self.scratch)?));
-            state.budget.note(user, Part::Identity, self.scratch.len());
-            counts[0] += 1;
-        }
-        for (user, activity) in state.recorder.take_changed().take(most) {
-            self.activities.insert(user.to_owned(), Some(encode_in(activity, &mut self.scratch)?));
-            state.budget.note(user, Part::Activity, self.scratch.len());
-            counts[1] += 1;
-        }
-        Ok(counts.contains(&most))
+        let saved = std::mem::take(self);
+        state.happenings.drain(..saved.happenings.len());
+        state.unstored.drain(..saved.findings.len());
+        drop(state);
+        self.sources = saved.sources;
+        shared.stored.send_replace(saved.reached);
+        Ok(())
     }
 
-    pub fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
+    /// Chooses this moment. The accounts become owed, and the rest is encoded at once.
+    fn collect(&mut self, state: &mut State) -> Result<(), StoreError> {
+        self.models.extend(state.forgotten.iter().map(|user| (user.clone(), None)));
         for (user, fit) in state.fitted.drain(..).filter(|(_, fit)| !fit.is_abandoned()) {
-            self.models.insert(user, Some(encode_in(fit.models(), &mut self.scratch)?));
+            self.models.insert(user, Some(encode(fit.models())?));
         }
-        self.collect_accounts(state, usize::MAX)?;
+        let changed = state.engine.take_changed().chain(state.recorder.take_changed());
+        self.accounts.extend(changed.map(str::to_owned).chain(state.forgotten.drain(..)));
+        state.owed = Owed::default();
+        state.owed.extend(self.accounts.iter().rev().cloned());
         for (id, incident) in state.recorder.incidents.take_changed() {
             self.incidents.insert(id, incident.map(encode).transpose()?);
         }
@@ -79,7 +82,7 @@ impl Changes {
             self.meta.insert(REPEATS, encode(&state.repeats)?);
         }
         let sources = serde_json::to_vec(&state.sources)?;
-        if sources != self.sources || !self.identities.is_empty() {
+        if sources != self.sources || !self.accounts.is_empty() {
             self.meta.insert(SURROUNDINGS, encode(state.engine.surroundings())?);
             self.meta.insert("sources", sources.clone());
             self.sources = sources;
@@ -89,30 +92,56 @@ impl Changes {
         Ok(())
     }
 
-    pub fn is_empty(&self) -> bool {
-        let tables = [&self.identities, &self.models, &self.activities, &self.incidents];
-        tables.iter().all(|table| table.is_empty())
+    fn is_empty(&self) -> bool {
+        self.accounts.is_empty()
+            && self.models.is_empty()
+            && self.incidents.is_empty()
             && self.meta.is_empty()
             && self.happenings.is_empty()
             && self.findings.is_empty()
             && self.cutoff.is_none()
     }
 
-    pub(super) fn write(&self, transaction: &WriteTransaction) -> Result<(), StoreError> {
+    fn write_accounts(&mut self, transaction: &WriteTransaction, shared: &Shared) -> Result<(), StoreError> {
+        let (mut identities, mut activities) =
+            (transaction.open_table(IDENTITIES)?, transaction.open_table(ACTIVITIES)?);
+        loop {
+            let rows = self.next_rows(&mut shared.lock())?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            for Row { user, identity, activity } in rows {
+                put(&mut identities, &user, identity.as_deref())?;
+                put(&mut activities, &user, activity.as_deref())?;
+            }
+        }
+    }
+
+    fn next_rows(&mut self, state: &mut State) -> Result<Vec<Row>, StoreError> {
+        // That is rare, and taking them all at once ends it.
+        let most = if state.owed.is_outdated { self.collect(state).map(|()| usize::MAX)? } else { ACCOUNTS_A_TURN };
+        let rows = state.owed.take(most, &state.engine, &state.recorder)?;
+        for Row { user, identity, activity } in &rows {
+            match state.engine.identity(user) {
+                Some(_) => [(Part::Identity, identity), (Part::Activity, activity)]
+                    .into_iter()
+                    .for_each(|(part, bytes)| state.budget.note(user, part, bytes.as_ref().map_or(0, Vec::len))),
+                // It has been forgotten since it was encoded.
+                None => state.forgotten.extend(identity.as_ref().map(|_| user.clone())),
+            }
+        }
+        Ok(rows)
+    }
+
+    fn write_rest(&self, transaction: &WriteTransaction) -> Result<(), StoreError> {
         let mut meta = transaction.open_table(META)?;
         meta.remove(RESTORED)?;
         for (key, value) in &self.meta {
             meta.insert(key, &value[..])?;
         }
-        let tables = [(IDENTITIES, &self.identities), (MODELS, &self.models), (ACTIVITIES, &self.activities)];
-        for (table, entries) in tables.into_iter().chain([(INCIDENTS, &self.incidents)]) {
+        for (table, entries) in [(MODELS, &self.models), (INCIDENTS, &self.incidents)] {
             let mut table = transaction.open_table(table)?;
-            for (user, value) in entries {
-                match value {
-                    Some(bytes) => table.insert(user.as_str(), &bytes[..])?,
-                    None => table.remove(user.as_str())?,
-                };
-            }
+            entries.iter().try_for_each(|(key, value)| put(&mut table, key, value.as_deref()))?;
         }
         let mut findings = transaction.open_table(FINDINGS)?;
         for finding in &self.findings {
@@ -128,14 +157,61 @@ impl Changes {
         }
         Ok(())
     }
+}
 
-    /// Starts afresh after a write.
-    pub fn saved(&mut self, shared: &Shared) {
-        let (saved, mut state) = (std::mem::take(self), shared.lock());
-        state.happenings.drain(..saved.happenings.len());
-        state.unstored.drain(..saved.findings.len());
-        drop(state);
-        self.sources = saved.sources;
-        shared.stored.send_replace(saved.reached);
+fn put(table: &mut Table<'_, &str, &[u8]>, key: &str, value: Option<&[u8]>) -> Result<(), StoreError> {
+    match value {
+        Some(bytes) => table.insert(key, bytes)?,
+        None => table.remove(key)?,
+    };
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use nhiguard_audit::Pseudonyms;
+    use nhiguard_engine::Event;
+    use nhiguard_engine::time::DAY;
+
+    use super::*;
+
+    const USERS: [&str; 2] = ["system:serviceaccount:shop:cart", "system:serviceaccount:shop:till"];
+
+    /// The events of each account that are stored, if `meanwhile` happens after the moment is chosen.
+    fn stored_events(meanwhile: impl Fn(&mut State)) -> [u64; 2] {
+        let new = || Shared::new(Default::default(), Pseudonyms::default(), std::sync::mpsc::channel().0);
+        let (folder, shared, mut changes) = (tempfile::tempdir().unwrap(), new(), Changes::default());
+        let store = Store::open(folder.path()).unwrap();
+        USERS.iter().for_each(|user| call(&mut shared.lock(), user));
+        changes.collect(&mut shared.lock()).unwrap();
+        meanwhile(&mut shared.lock());
+        let write = |database: &redb::Database| {
+            let transaction = database.begin_write()?;
+            changes.write_accounts(&transaction, &shared)?;
+            Ok(transaction.commit()?)
+        };
+        store.with(write).unwrap();
+        let restarted = new();
+        store.load(&mut restarted.lock()).unwrap();
+        USERS.map(|user| restarted.lock().engine.identity(user).unwrap().record.events)
+    }
+
+    fn call(state: &mut State, user: &str) {
+        state.preserve(user);
+        state.engine.observe(&Event { time: Time(DAY), user, verb: "get", resource: "pods", ..Event::default() });
+    }
+
+    #[test]
+    fn what_is_scored_during_a_checkpoint_is_left_to_the_next() {
+        assert_eq!(stored_events(|state| call(state, USERS[0])), [1, 1]);
+    }
+
+    #[test]
+    fn a_finding_about_an_account_that_is_still_owed_moves_the_moment() {
+        let meanwhile = |state: &mut State| {
+            call(state, USERS[0]);
+            state.owed.note_finding(USERS[1]);
+        };
+        assert_eq!(stored_events(meanwhile), [2, 1]);
     }
 }

@@ -2,7 +2,8 @@
 
 use redb::{Database, WriteTransaction};
 
-use super::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS, StoreError};
+use super::error::StoreError;
+use super::tables::{ACTIVITIES, FINDINGS, HISTORY, IDENTITIES, META, MODELS};
 
 // These keys of `META` mean the same in every version, so that any release can inspect and restore any store.
 pub(super) const VERSION: &str = "version";

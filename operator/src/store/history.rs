@@ -5,8 +5,10 @@ use nhiguard_investigate::Happening;
 use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 use serde::de::DeserializeOwned;
 
-use super::codec::decode;
-use super::{FINDINGS, HISTORY, INCIDENTS, Store, StoreError};
+use super::error::StoreError;
+use super::file::Store;
+use super::tables::{FINDINGS, HISTORY, INCIDENTS};
+use crate::codec::decode;
 use crate::state::State;
 
 /// Only the entries whose name is wanted are decoded.
@@ -87,11 +89,9 @@ mod tests {
         let store = Store::open(folder.path())?;
         let start = || {
             let shared = Shared::new(Default::default(), Pseudonyms::default(), std::sync::mpsc::channel().0);
-            let (state, mut changes) = (&mut *shared.lock(), Changes::default());
-            store.load(state)?;
-            changes.collect(state)?;
-            store.write(&changes)?;
-            let mut incidents: Vec<_> = state.recorder.incidents.iter().cloned().collect();
+            store.load(&mut shared.lock())?;
+            Changes::default().save(&store, &shared)?;
+            let mut incidents: Vec<_> = shared.lock().recorder.incidents.iter().cloned().collect();
             incidents.sort_by(|a, b| a.id.cmp(&b.id));
             Ok::<_, StoreError>(incidents)
         };

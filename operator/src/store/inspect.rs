@@ -4,21 +4,20 @@ use std::fs::File;
 use std::io;
 use std::num::NonZeroU32;
 use std::os::unix::fs::FileExt;
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use nhiguard_engine::state::identity::Identity;
-use nhiguard_engine::state::surroundings::Surroundings;
-use nhiguard_investigate::activity::Activity;
-use redb::{BackendError, Database, ReadTransaction, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
-use serde::de::DeserializeOwned;
+use redb::{BackendError, Database, ReadableDatabase, ReadableTable, StorageBackend};
 
-use super::codec::decode;
+use super::error::StoreError;
 use super::format::{Format, VERSION};
-use super::{ACTIVITIES, CACHE, IDENTITIES, META, Meta, SURROUNDINGS, StoreError};
+use super::records::{self, Record};
+use super::tables::{CACHE, META};
 
 /// None for a store with nothing in it yet. It is an error if it is damaged, or newer than `format`.
-pub(super) fn version(path: &Path, format: Format) -> Result<Option<u32>, StoreError> {
+/// `take` is given the records of one in today's format.
+pub(super) fn version(path: &Path, format: Format, take: impl FnMut(Record)) -> Result<Option<u32>, StoreError> {
     let file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => opened?,
@@ -26,14 +25,14 @@ pub(super) fn version(path: &Path, format: Format) -> Result<Option<u32>, StoreE
     let length = file.metadata()?.len();
     let draft = Draft { file, changes: Mutex::new(Unsaved { length, from_file: length, writes: Vec::new() }) };
     // redb follows some pointers before it has checked them.
-    let read = std::panic::catch_unwind(|| read_version(draft));
+    let read = std::panic::catch_unwind(AssertUnwindSafe(|| read_version(draft, take)));
     match read.unwrap_or_else(|_| Err(StoreError::Damaged("its pages do not fit together".to_owned())))? {
         Some(found) if found > format.version() => Err(StoreError::Newer { found, known: format.version() }),
         version => Ok(version),
     }
 }
 
-fn read_version(draft: Draft) -> Result<Option<u32>, StoreError> {
+fn read_version(draft: Draft, take: impl FnMut(Record)) -> Result<Option<u32>, StoreError> {
     let mut database = Database::builder().set_cache_size(CACHE).create_with_backend(draft)?;
     if !database.check_integrity()? {
         return Err(StoreError::Damaged("a checksum is wrong".to_owned()));
@@ -45,28 +44,9 @@ fn read_version(draft: Draft) -> Result<Option<u32>, StoreError> {
     let version = meta.get(VERSION)?.map(|version| serde_json::from_slice(version.value())).transpose()?;
     let version = version.map(NonZeroU32::get);
     if version == Some(Format::CURRENT.version()) {
-        let transaction = database.begin_read()?;
-        decodes::<Identity>(&transaction, IDENTITIES, |_| true)?;
-        decodes::<Activity>(&transaction, ACTIVITIES, |_| true)?;
-        decodes::<Surroundings>(&transaction, META, |key| key == SURROUNDINGS)?;
-        Meta::read(&transaction)?;
+        records::read(&database.begin_read()?, take)?;
     }
     Ok(version)
-}
-
-fn decodes<T: DeserializeOwned>(
-    transaction: &ReadTransaction,
-    table: TableDefinition<&str, &[u8]>,
-    wanted: fn(&str) -> bool,
-) -> Result<(), StoreError> {
-    for entry in transaction.open_table(table)?.iter()? {
-        let (key, value) = entry?;
-        if wanted(key.value()) {
-            decode::<T>(value.value())
-                .map_err(|error| StoreError::Damaged(format!("{} cannot be read: {error}", key.value())))?;
-        }
-    }
-    Ok(())
 }
 
 /// A file whose changes stay in memory. redb writes as it opens, checks, or recovers from a crash.

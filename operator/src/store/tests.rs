@@ -1,19 +1,26 @@
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nhiguard_audit::Pseudonyms;
-use nhiguard_engine::Event;
 use nhiguard_engine::spec::Declared;
 use nhiguard_engine::time::{HOUR, MINUTE};
+use nhiguard_engine::{Event, Time};
 use nhiguard_investigate::Happening;
 use nhiguard_runtime::chain;
+use nhiguard_runtime::report::Source;
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::scenarios::Scenario;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use redb::{ReadableDatabase, ReadableTable};
 use serde_json::{Value, json};
 
+use super::format::Format;
+use super::tables::{FILE_NAME, IDENTITIES, MODELS};
 use super::*;
+use crate::codec::decode;
 use crate::state::Shared;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -38,7 +45,7 @@ fn fill(folder: &Path) -> Result<Store> {
             state.recorder.note(&state.engine, event, scored);
         }
     });
-    let state = &mut *shared.lock();
+    let mut state = shared.lock();
     let user = state.unstored.last().ok_or("no finding")?.identities[0].clone();
     let mark = serde_json::from_value(json!({"action": "MarkConfirmed", "at": last.time}))?;
     state.happenings.push(Happening::of_override(&user, &mark));
@@ -46,8 +53,8 @@ fn fill(folder: &Path) -> Result<Store> {
     state.fitted = state.engine.take_fits();
     state.sources.insert("node-1".to_owned(), Source { position: b"here".into(), ..Source::default() });
     state.may_repeat = true;
-    changes.collect(state)?;
-    store.write(&changes)?;
+    drop(state);
+    changes.save(&store, &shared)?;
     Ok(store)
 }
 
@@ -166,7 +173,7 @@ fn a_later_release_reads_todays_records_with_a_field_and_a_kind_more() -> Result
     let later: LaterIdentity = open_fixture(Format::CURRENT.version(), folder.path())?.with(|database| {
         let identities = database.begin_read()?.open_table(IDENTITIES)?;
         let stored = identities.get("system:serviceaccount:billing:invoicer")?;
-        decode(stored.ok_or_else(|| StoreError::Damaged("no identity".to_owned()))?.value())
+        Ok(decode(stored.ok_or_else(|| StoreError::Damaged("no identity".to_owned()))?.value())?)
     })?;
     let mut suspicions = later.tokens.values().filter_map(|token| token.suspicion.as_ref());
     assert!(

@@ -1,11 +1,12 @@
 //! `explain`: the story of an incident, or of an account.
 
-use nhiguard_engine::text::{count, printable, word};
+use nhiguard_engine::text::{count, word};
 use nhiguard_engine::{Decision, Suspect, names};
 use nhiguard_investigate::incident::{self, Moment, Step, Story};
-use nhiguard_investigate::{Account, Snapshot, Wanted};
+use nhiguard_investigate::{Account, Detail, Snapshot, Wanted};
 use serde_json::json;
 
+use super::sections::{print, section};
 use super::{Origin, known, tenant, username};
 use crate::output::{self, argument};
 
@@ -33,7 +34,7 @@ enum Format {
 }
 
 pub async fn run(Args { subject, output, origin }: &Args) -> anyhow::Result<()> {
-    let snapshot = match origin.snapshot(Wanted { user: Some(subject.clone()), activity: true }).await {
+    let snapshot = match origin.snapshot(Wanted::about(Some(subject), Detail::Full)).await {
         Err(error) if origin.is_live() && *output != Format::Markdown => {
             return tenant::explain(origin, subject, *output == Format::Json, error).await;
         }
@@ -60,15 +61,6 @@ pub async fn run(Args { subject, output, origin }: &Args) -> anyhow::Result<()> 
         (Format::Table, Some(account)) => tell_account(&snapshot, subject, account, &stories),
     };
     print(&lines)
-}
-
-pub(super) fn print(lines: &[String]) -> anyhow::Result<()> {
-    Ok(output::print(&lines.iter().map(|line| printable(line, usize::MAX)).collect::<Vec<_>>().join("\n"))?)
-}
-
-pub(super) fn section(title: &str, body: impl IntoIterator<Item = String>) -> Vec<String> {
-    let body: Vec<_> = body.into_iter().map(|line| format!("  {line}")).collect();
-    if body.is_empty() { body } else { [vec![String::new(), title.to_owned()], body].concat() }
 }
 
 fn step(step: &Step) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nhiguard_engine::text::{count, span, word};
 use nhiguard_engine::{Finding, names};
-use nhiguard_investigate::{Snapshot, Wanted, inventory};
+use nhiguard_investigate::{Detail, Snapshot, Wanted, inventory};
 use serde_json::json;
 
 use super::{Source, known, username};
@@ -24,7 +24,7 @@ pub struct FindingsArgs {
 }
 
 pub async fn findings(FindingsArgs { subject, since, source }: &FindingsArgs) -> anyhow::Result<()> {
-    let wanted = &Wanted { user: subject.clone(), activity: false };
+    let wanted = &Wanted::about(subject.as_deref(), Detail::None);
     let answers = source.ask_each(|origin| async move { origin.snapshot(wanted.clone()).await }).await?;
     if let Some(text) = subject.as_ref().filter(|text| answers.each.iter().all(|(_, it)| known(it, text).is_err())) {
         return known(&answers.each[0].1, text);
@@ -59,7 +59,7 @@ pub async fn findings(FindingsArgs { subject, since, source }: &FindingsArgs) ->
 }
 
 pub async fn inventory(source: &Source) -> anyhow::Result<()> {
-    let (snapshot, cluster) = source.all().await?;
+    let (snapshot, cluster) = source.with_tokens().await?;
     let rows = inventory::rows(&snapshot, &cluster);
     output::show(source.output, &rows, || {
         let cells = rows.iter().map(|row| {

@@ -3,9 +3,11 @@
 mod clusters;
 mod explain;
 mod incidents;
+mod listing;
 mod lists;
 mod reach;
 mod readiness;
+mod sections;
 mod source;
 mod tenant;
 mod ui;
@@ -14,7 +16,7 @@ use anyhow::Context;
 use nhiguard_engine::names;
 use nhiguard_engine::text::printable;
 use nhiguard_investigate::incident::is_id;
-use nhiguard_investigate::{Account, Snapshot, Wanted};
+use nhiguard_investigate::{Account, Detail, Snapshot, Wanted};
 
 use self::source::{Origin, Source};
 use crate::output;
@@ -97,6 +99,6 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Rbac(args) => reach::rbac(&args).await,
         Command::Exposure(args) => reach::exposure(&args).await,
         Command::Ui(args) => ui::run(args).await,
-        Command::Export(source) => output::print_json(&source.snapshot(Wanted { user: None, activity: true }).await?),
+        Command::Export(source) => output::print_json(&source.snapshot(Wanted::about(None, Detail::Full)).await?),
     }
 }

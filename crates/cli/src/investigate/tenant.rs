@@ -7,7 +7,7 @@ use nhiguard_runtime::chain;
 use serde_json::json;
 
 use super::Origin;
-use super::explain::{print, section};
+use super::sections::{print, section};
 use crate::cluster::Account;
 use crate::{output, profiles, subject};
 

@@ -86,7 +86,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let decisions = report.findings.iter().map(|it| it.decision).chain(report.identities.iter().map(|it| it.decision));
     let failed = limit.is_some() && decisions.max() >= limit;
     if let Some(path) = &args.html {
-        let (snapshot, cluster) = replay.into_snapshot(&Wanted { user: None, activity: true });
+        let (snapshot, cluster) = replay.into_snapshot(&Wanted::ALL);
         std::fs::write(path, page::render(&snapshot, &cluster))
             .with_context(|| format!("cannot write {}", path.display()))?;
     } else {

@@ -53,7 +53,7 @@ pub(crate) fn locate(context: Context<'_>, excused: Excused) -> Location {
     match event.pod_uid {
         _ if slot == Some(address) => Location::Home(address),
         "" if context.baseline().trusts(address_key(address)) => Location::Usual(address),
-        "" if context.known.facts.pods_at(address, event.time).any(|pod| pod.user == event.user) => {
+        "" if context.known.facts.pods_at(address, event.time).any(|pod| pod.user() == event.user) => {
             Location::Reported(address)
         }
         _ if is_relay(context, address) => Location::Relay(address),

@@ -171,7 +171,9 @@ impl Engine {
             identity.record.has_pods = true;
         }
         if !event.pod_uid.is_empty() {
-            if home.calls == 0 || home.last.0 / RESIDENCE != event.time.0 / RESIDENCE {
+            // Where the cluster reports a pod, the log's word is needed only in place of an earlier one.
+            let is_needed = || location == Location::Home(address) || surroundings.addresses.contains_key(&address);
+            if (home.calls == 0 || home.last.0 / RESIDENCE != event.time.0 / RESIDENCE) && is_needed() {
                 surroundings.usage(address, event.time).resident = event.user.into();
             }
             home.settle_at(address, event.time);

@@ -77,11 +77,12 @@ impl Engine {
     }
 
     fn learn_pod(&mut self, pod: PodFact, now: Time) {
-        let (key, user, is_current) = (pod.key, pod.user.clone(), pod.current_at.is_some_and(|at| at > Time(0)));
+        let (key, workload, is_current) =
+            (pod.key, pod.workload.clone(), pod.current_at.is_some_and(|at| at > Time(0)));
         self.known.facts.add_pod(pod);
-        let Some((slot, _, subject)) = self.known.subjects.get_full(&user) else { return };
+        let Some((slot, user, subject)) = self.known.subjects.get_full(workload.user.as_str()) else { return };
         if subject.identity.record.first_start.is_none() {
-            let beginnings = self.known.beginnings(&user, &subject.identity.record, true, now);
+            let beginnings = self.known.beginnings(user, &subject.identity.record, true, now);
             let subject = &mut self.known.subjects[slot];
             let record = &mut subject.identity.record;
             subject.changed |= beginnings != (record.since, record.first_start);
@@ -107,7 +108,7 @@ impl Engine {
         let doubt = |(uid, since): (CompactString, Time)| {
             let pod = self.known.facts.pod(&uid).filter(|pod| pod.deleted.is_none())?;
             Some(Doubt {
-                namespace: names::service_account(&pod.user)?.0.to_owned(),
+                namespace: names::service_account(pod.user())?.0.to_owned(),
                 name: pod.name.to_string(),
                 uid: uid.into(),
                 since,
@@ -120,9 +121,13 @@ impl Engine {
     /// Returns its account if the tokens were suspect.
     pub fn end_pod(&mut self, uid: &str, now: Time) -> Option<String> {
         let pod = PodFact { deleted: Some(now), ..self.known.facts.pod(uid)?.clone() };
-        let suspect = self.end(&pod.user, Credential::Pod(uid), now).then(|| pod.user.to_string());
+        let suspect = self.end(pod.user(), Credential::Pod(uid), now).then(|| pod.user().to_owned());
         self.known.facts.add_pod(pod);
         suspect
+    }
+
+    pub fn pods_of(&self, user: &str) -> impl Iterator<Item = &PodFact> {
+        self.known.facts.pods_of(user)
     }
 
     pub fn knows_pod(&self, uid: &str) -> bool {

@@ -29,14 +29,18 @@ impl Engine {
         &self.known.surroundings
     }
 
-    /// The identities that changed since the last call, to store.
-    pub fn take_changed(&mut self) -> impl Iterator<Item = (&str, &Identity)> {
-        let changed = self
-            .known
-            .subjects
-            .iter_mut()
-            .filter_map(|(user, it)| std::mem::take(&mut it.changed).then_some((user, it)));
-        changed.map(|(user, subject)| (user.as_str(), &subject.identity))
+    pub fn identity(&self, user: &str) -> Option<&Identity> {
+        self.known.subjects.get(user).map(|subject| &subject.identity)
+    }
+
+    pub fn identities(&self) -> impl Iterator<Item = (&str, &Identity)> {
+        self.known.subjects.iter().map(|(user, subject)| (user.as_str(), &subject.identity))
+    }
+
+    /// The users whose identities have changed since the last call.
+    pub fn take_changed(&mut self) -> impl Iterator<Item = &str> {
+        let subjects = self.known.subjects.iter_mut();
+        subjects.filter_map(|(user, subject)| std::mem::take(&mut subject.changed).then_some(user.as_str()))
     }
 
     pub fn restore_models(&mut self, user: &str, models: Models) {

@@ -4,6 +4,7 @@ mod rights;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
@@ -30,8 +31,7 @@ pub struct PodFact {
     /// The [`key`](hash::key) of its UID.
     pub key: u64,
     pub name: CompactString,
-    /// The username of its service account.
-    pub user: CompactString,
+    pub workload: Arc<Workload>,
     pub addresses: SmallVec<[IpAddr; 1]>,
     pub host_addresses: SmallVec<[IpAddr; 1]>,
     pub host_network: bool,
@@ -48,6 +48,15 @@ pub struct PodFact {
     pub finished: Option<Time>,
     /// When it was deleted, or was due to be.
     pub deleted: Option<Time>,
+}
+
+/// What replicas have in common, and so is kept once.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    /// The username of its service account.
+    pub user: String,
+    pub images: Vec<String>,
+    pub mounts_token: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -73,6 +82,14 @@ pub struct NamespaceFact {
 }
 
 impl PodFact {
+    pub fn user(&self) -> &str {
+        &self.workload.user
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.finished.or(self.deleted).is_none()
+    }
+
     /// Its latest start up to `time`.
     pub(crate) fn start_before(&self, time: Time) -> Time {
         self.started.filter(|&started| started <= time).map_or(self.created, |started| started.max(self.created))
@@ -108,11 +125,14 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
-    pub fn add_pod(&mut self, pod: PodFact) {
+    pub fn add_pod(&mut self, mut pod: PodFact) {
         let key = pod.key;
+        if let Some(replica) = self.pods_of(pod.user()).rev().take(4).find(|other| other.workload == pod.workload) {
+            pod.workload = replica.workload.clone();
+        }
         match self.pods.get(&key) {
             Some(_) => self.free_addresses(key),
-            None => self.pods_of.entry(hash::key(0, &pod.user)).or_default().push(key),
+            None => self.pods_of.entry(hash::key(0, pod.user())).or_default().push(key),
         }
         for &address in pod.addresses.iter().filter(|_| !pod.host_network) {
             self.pods_at.entry(address).or_default().push(key);
@@ -123,7 +143,7 @@ impl Facts {
     pub fn remove_pod(&mut self, key: u64) {
         self.free_addresses(key);
         if let Some(pod) = self.pods.swap_remove(&key) {
-            unlist(&mut self.pods_of, hash::key(0, &pod.user), key);
+            unlist(&mut self.pods_of, hash::key(0, pod.user()), key);
         }
     }
 
@@ -154,7 +174,7 @@ impl Facts {
         self.pods.get(&hash::key(0, uid))
     }
 
-    pub fn pods_of(&self, user: &str) -> impl Iterator<Item = &PodFact> {
+    pub fn pods_of<'a>(&'a self, user: &str) -> impl DoubleEndedIterator<Item = &'a PodFact> + use<'a> {
         self.pods_of.get(&hash::key(0, user)).into_iter().flatten().filter_map(|key| self.pods.get(key))
     }
 

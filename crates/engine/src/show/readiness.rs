@@ -32,7 +32,7 @@ pub(crate) fn of(known: &Known, user: &str, subject: &Subject, now: Time) -> Rea
     let identity = &subject.identity;
     let since = identity.record.since.or_else(|| known.beginnings(user, &identity.record, false, now).0);
     let (observed, period) = (known.age(since, now), known.policy.learning_period);
-    let running = || known.facts.pods_of(user).filter(|pod| pod.finished.or(pod.deleted).is_none());
+    let running = || known.facts.pods_of(user).filter(|pod| pod.is_running());
     let uses = |kind: fn(Credential<'_>) -> bool| {
         identity
             .tokens

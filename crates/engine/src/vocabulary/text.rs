@@ -63,11 +63,6 @@ pub fn span(span: Span) -> String {
     count((span.max(0) / unit) as u64, noun)
 }
 
-/// Two lower-case digits for each byte.
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// An enum's name, as JSON spells it.
 pub fn word(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()

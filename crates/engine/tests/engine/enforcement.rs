@@ -110,7 +110,7 @@ fn stored_state_carries_on_exactly_where_it_stopped() {
     (restored.now, restored.findings) = (world.now, world.findings.clone());
     let bytes = rmp_serde::to_vec_named(world.engine.surroundings()).unwrap();
     restored.engine.restore_surroundings(rmp_serde::from_slice(&bytes).unwrap());
-    let bytes = rmp_serde::to_vec_named(world.engine.take_changed().last().unwrap().1).unwrap();
+    let bytes = rmp_serde::to_vec_named(world.engine.identities().last().unwrap().1).unwrap();
     restored.engine.restore(USER, rmp_serde::from_slice(&bytes).unwrap(), world.now);
 
     world.pillage(owner());

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use nhiguard_engine::facts::{BindingFact, Fact, ObjectName, PodFact, Right, RoleFact};
+use nhiguard_engine::facts::{BindingFact, Fact, ObjectName, PodFact, Right, RoleFact, Workload};
 use nhiguard_engine::spec::{Declared, Override, Response};
 use nhiguard_engine::time::{DAY, MINUTE, SECOND, Span};
 use nhiguard_engine::{Decision, Engine, Event, Finding, Kind, Policy, Time, View, Withheld};
@@ -116,7 +116,7 @@ impl World {
         PodFact {
             key: nhiguard_engine::hash::key(0, event.pod_uid),
             name: event.pod_name.into(),
-            user: event.user.into(),
+            workload: Workload { user: event.user.into(), ..Workload::default() }.into(),
             addresses: event.address.into_iter().collect(),
             host_addresses: "10.0.0.1".parse().into_iter().collect(),
             replaceable: true,

@@ -77,7 +77,8 @@ fn account(snapshot: &Snapshot, cluster: &Cluster, user: &str, it: &Account, rea
         readiness::advise(&it.readiness, it.protected, holdings.is_some_and(|it| it.budget_forbids), snapshot.now);
     let setting = |response, guard| format!("{response:?}{}", if guard { " + guard" } else { "" });
     let reason = it.suspects.first().map(|it| it.kind).or(it.verdicts.first().map(|it| it.kind));
-    let pods = holdings.iter().flat_map(|it| &it.pods).chain(it.suspects.iter().filter_map(|it| it.pod.as_ref()));
+    let pods =
+        holdings.iter().flat_map(|it| &it.pods.running).chain(it.suspects.iter().filter_map(|it| it.pod.as_ref()));
     json!({
         "name": shown(user),
         "user": printable(user, 400),

@@ -13,15 +13,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::types as old;
-use crate::store::StoreError;
-use crate::store::codec::{decode, encode};
+use crate::codec::{decode, encode};
+use crate::store::error::StoreError;
 
 /// Rules that version 1 did not have. What matches them now was judged as any other call.
 const NEW_STEPS: [&str; 3] = ["secrets-listed", "secrets-read-elsewhere", "certificate-approval"];
 
 /// The same value as another type with the same names.
 fn carry<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, StoreError> {
-    decode(&encode(value)?)
+    Ok(decode(&encode(value)?)?)
 }
 
 pub(super) fn identity(

@@ -6,8 +6,9 @@ mod types;
 use nhiguard_engine::rules::Rules;
 use redb::{ReadableTable, WriteTransaction};
 
-use super::codec::encode;
-use super::{ACTIVITIES, IDENTITIES, META, MODELS, REPEATS, SURROUNDINGS, StoreError};
+use super::error::StoreError;
+use super::tables::{ACTIVITIES, IDENTITIES, META, MODELS, REPEATS, SURROUNDINGS};
+use crate::codec::encode;
 
 /// Findings, history, positions and notices were JSON already, and stay as they are.
 pub(super) fn migrate(transaction: &WriteTransaction) -> Result<(), StoreError> {

@@ -1,5 +1,9 @@
 //! What the operator holds in memory, behind one lock. Once the store is loaded, it is never held across I/O.
 
+mod budget;
+pub(crate) mod outbox;
+mod owed;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
@@ -17,9 +21,9 @@ use nhiguard_investigate::{Happening, Recorder};
 use nhiguard_runtime::report::{Intake, Source};
 use tokio::sync::{Notify, watch};
 
-use crate::budget::Budget;
-use crate::notify::Outbox;
-use crate::store::Reached;
+pub(crate) use self::budget::{Budget, Part};
+use self::outbox::Outbox;
+pub(crate) use self::owed::{Owed, Row};
 
 pub(crate) struct Shared {
     pub config: Arc<Config>,
@@ -35,13 +39,29 @@ pub(crate) struct Shared {
     /// A copy of the state's count, for whoever must not lock it.
     pub received: AtomicU64,
     pub stored: watch::Sender<Reached>,
-    pub tampering: watch::Sender<Option<crate::admission::Tampering>>,
+    pub tampering: watch::Sender<Option<Tampering>>,
+}
+
+/// How far the intake had got.
+#[derive(Clone, Default)]
+pub(crate) struct Reached {
+    /// By source.
+    pub positions: BTreeMap<String, Vec<u8>>,
+    pub received: u64,
+}
+
+/// The first change to our admission webhook that is still to be undone.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Tampering {
+    pub at: Time,
+    pub by: String,
 }
 
 pub(crate) struct State {
     pub engine: Engine,
     pub recorder: Recorder,
     pub budget: Budget,
+    pub owed: Owed,
     pub pseudonyms: Pseudonyms,
     /// By username: every service account that exists, or has a profile.
     pub accounts: IndexMap<String, Account>,
@@ -65,10 +85,19 @@ pub(crate) struct State {
     pub forgotten: Vec<String>,
     /// Deleted pods, oldest first. Their facts are kept a while for events that arrive late.
     pub deleted_pods: VecDeque<(Time, Box<str>)>,
+    /// The log's time when departed accounts and nodes were last forgotten.
+    pub swept: Time,
     /// When this store was made. What happened before is history.
     pub installed: Time,
     /// Whether the store has been read. Until then, overrides wait.
     pub loaded: bool,
+}
+
+impl State {
+    /// Call it before an account changes in a way that a replay would repeat.
+    pub fn preserve(&mut self, user: &str) {
+        self.owed.preserve(user, &self.engine, &self.recorder);
+    }
 }
 
 #[derive(Default)]
@@ -109,6 +138,7 @@ impl Shared {
             engine: Engine::new(Arc::new(config.policy.clone())),
             recorder: Recorder::default(),
             budget: Budget::default(),
+            owed: Owed::default(),
             pseudonyms,
             happenings: Vec::new(),
             accounts: IndexMap::new(),
@@ -124,6 +154,7 @@ impl Shared {
             fitted: Vec::new(),
             forgotten: Vec::new(),
             deleted_pods: VecDeque::new(),
+            swept: Time(0),
             installed: Time(0),
             loaded: false,
         };
@@ -160,6 +191,7 @@ impl Shared {
         if !findings.is_empty() {
             // The last in line is served first.
             for user in findings.iter().flat_map(|finding| &finding.identities) {
+                state.owed.note_finding(user);
                 state.urgent.shift_remove(user);
                 state.urgent.insert(user.clone());
             }

@@ -16,7 +16,7 @@ const MAX_OPEN: usize = 5000;
 counter!(FINDINGS, "nhiguard_findings", "Findings made");
 counter!(DROPPED, "nhiguard_notifications_dropped", "Notices dropped because a receiver was away for too long");
 
-pub(super) fn start_counters() {
+pub(crate) fn start_counters() {
     let decisions = [Decision::Alert, Decision::Block].map(|decision| decision.to_string()).into();
     telemetry::start_at_zero(&FINDINGS, &[("decision", decisions), ("kind", telemetry::variants::<Kind>())]);
     DROPPED.add(0, &[]);
