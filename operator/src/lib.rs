@@ -1,31 +1,18 @@
 //! The operator: it scores every event, and writes what it decides to NHIProfile status.
 //!
 //! ```text
-//! cluster (watches) ─┐                 ┌─ reconcile (profiles, status)
+//! watches ───────────┐                 ┌─ reconcile (profiles, status)
 //!                    ├─ State(engine) ─┼─ announce (Events), notify
 //! score (gRPC) ──────┘                 └─ checkpoint ─ store
 //! ```
 
-mod admission;
-mod announce;
-mod certificates;
-mod checkpoint;
+mod chores;
 mod cluster;
 mod codec;
-mod gauges;
-mod import;
-mod incidents;
 mod notify;
-mod query;
-mod recheck;
-mod reconcile;
-mod report;
-mod score;
+mod serve;
 mod state;
-mod status;
 pub mod store;
-mod train;
-mod upkeep;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -39,6 +26,9 @@ use nhiguard_runtime::health::Health;
 use nhiguard_runtime::{listener, objects, tls};
 use tokio::net::TcpListener;
 
+use crate::chores::{checkpoint, gauges, incidents, train};
+use crate::cluster::{admission, announce, certificates, recheck, reconcile, report, watches};
+use crate::serve::{import, query, score};
 use crate::state::Shared;
 use crate::store::{Store, StoreError};
 
@@ -92,7 +82,7 @@ pub async fn run(client: kube::Client, mut options: Options) -> Result<(), Error
     let certificate =
         tls::Certificate::follow(Api::namespaced(client.clone(), &config.namespace), objects::OPERATOR_TLS, &health);
     health.require(checkpoint::PART);
-    cluster::watch(&client, &shared, &health);
+    watches::start(&client, &shared, &health);
     tokio::spawn(axum::serve(probes, health.routes()).into_future());
     let mut terminated = Box::pin(nhiguard_runtime::terminated());
     let (store, ()) = tokio::select! {

@@ -5,17 +5,12 @@
 //!                                                          └─ respond (while it holds the Lease)
 //! ```
 
+mod answer;
 mod feed;
 mod index;
 mod operator;
-mod policy_engines;
 mod respond;
-mod review;
-mod ruling;
 pub mod source;
-mod trust;
-mod verdict;
-mod webhooks;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -28,6 +23,7 @@ use nhiguard_runtime::health::Health;
 use nhiguard_runtime::{listener, objects, tls};
 use tokio::net::TcpListener;
 
+use crate::answer::{policy_engines, trust, webhooks};
 use crate::index::Index;
 use crate::operator::Operator;
 pub use crate::respond::revoke;

@@ -1,32 +1,20 @@
 //! The command line of `nhiguard`.
 
-mod allow;
-mod api_server;
-mod backup;
-mod close;
+mod act;
 mod cluster;
 mod config;
-mod config_check;
-mod control;
-mod doctor;
-mod fingerprint;
-mod import;
 mod investigate;
-mod offline;
+mod logs;
 mod output;
-mod probe;
-mod profiles;
-mod revoke;
-mod rules;
-mod scan;
-mod services;
-mod simulate;
-mod subject;
-mod unblock;
+mod setup;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::act::{allow, close, control, revoke, subject, unblock};
+use crate::logs::{fingerprint, scan, simulate};
+use crate::setup::{api_server, backup, config_check, doctor, import, rules, services};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -10,7 +10,7 @@ use nhiguard_engine::facts::Fact;
 use nhiguard_engine::names;
 
 use crate::pods::Pods;
-use crate::rbac::{Rbac, selects};
+use crate::rights::rbac::{Rbac, selects};
 use crate::snapshot::{Account, Snapshot};
 
 #[derive(Default)]

@@ -11,10 +11,10 @@ use nhiguard_engine::{Class, Decision, Engine, Finding, Phase, Readiness, Suspec
 use serde::{Deserialize, Serialize};
 
 use crate::Recorder;
-use crate::activity::Activity;
 use crate::incident::Incident;
 use crate::nearest::nearest;
 use crate::pods::Pods;
+use crate::record::activity::Activity;
 
 /// What is new this shortly before suspect calls is taken to be part of them.
 pub(crate) const SITTING: Span = 5 * MINUTE;

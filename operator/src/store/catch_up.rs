@@ -3,8 +3,8 @@
 use nhiguard_engine::{Credential, Decision};
 use nhiguard_runtime::now;
 
+use crate::cluster::status;
 use crate::state::State;
-use crate::status;
 
 impl State {
     /// Catches up with what happened while the operator was away. Status outlives even a lost store, so its

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::clusters::Answers;
 use super::source::Origin;
 use crate::output;
-use crate::probe::{self, Webhooks};
+use crate::setup::probe::{self, Webhooks};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,7 +7,7 @@ use nhiguard_investigate::{Cluster, Detail, Snapshot, Wanted};
 
 use super::listing::{self, Kind};
 use crate::cluster::Operator;
-use crate::offline::{self, Inputs};
+use crate::logs::offline::{self, Inputs};
 use crate::output::Format;
 
 #[derive(Clone, clap::Args)]

@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::Origin;
 use super::sections::{print, section};
+use crate::act::{profiles, subject};
 use crate::cluster::Account;
-use crate::{output, profiles, subject};
+use crate::output;
 
 async fn find(origin: &Origin, text: &str) -> anyhow::Result<Vec<(Account, NHIProfile)>> {
     let Some(client) = origin.client().await? else { return Ok(Vec::new()) };

@@ -13,6 +13,7 @@ use crate::policy::rules::Rules;
 use crate::policy::settings::Settings;
 use crate::show::view::{self, View};
 use crate::state::identity::Identity;
+use crate::state::token::Caller;
 use crate::vocabulary::event::Event;
 use crate::vocabulary::finding::Finding;
 use crate::vocabulary::hash::Map;
@@ -46,6 +47,15 @@ pub struct Engine {
 pub(super) struct At {
     pub(super) subject: usize,
     pub(super) token: usize,
+}
+
+/// One event on its way.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub at: At,
+    pub caller: usize,
+    pub event: &'a Event<'a>,
+    pub operation: Operation,
 }
 
 impl Engine {
@@ -95,6 +105,15 @@ impl Engine {
     pub(super) fn context<'a>(&'a self, at: At, event: &'a Event<'a>, operation: Operation) -> Context<'a> {
         let subject = &self.known.subjects[at.subject];
         Context { known: &self.known, event, operation, subject, token: &subject.identity.tokens[at.token] }
+    }
+
+    pub(super) fn read<'a>(&'a self, call: Call<'a>) -> (Context<'a>, &'a Caller) {
+        let context = self.context(call.at, call.event, call.operation);
+        (context, &context.token.callers[call.caller])
+    }
+
+    pub(super) fn caller(&mut self, call: Call<'_>) -> &mut Caller {
+        &mut self.known.subjects[call.at.subject].identity.tokens[call.at.token].callers[call.caller]
     }
 
     /// The findings made since the last call.

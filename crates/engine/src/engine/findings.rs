@@ -1,7 +1,6 @@
 //! Puts a decision into effect, and tells of it.
 
-use super::core::{At, Engine};
-use super::observe::Call;
+use super::core::{At, Call, Engine};
 use crate::decide::{self, Decided, Occasion};
 use crate::detect::place;
 use crate::enforce::action;

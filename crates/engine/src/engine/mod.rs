@@ -2,6 +2,7 @@
 
 mod core;
 mod enrol;
+mod evidence;
 mod facts;
 mod findings;
 mod merge;
@@ -9,6 +10,7 @@ mod observe;
 mod overrides;
 mod refusals;
 mod store;
+mod teach;
 mod upkeep;
 mod verdicts;
 

@@ -1,7 +1,6 @@
 //! What an edit to a profile does to the blocks and evidence that are already there.
 
-use super::core::{At, Engine};
-use super::observe::Call;
+use super::core::{At, Call, Engine};
 use super::upkeep;
 use crate::decide::{self, Occasion};
 use crate::policy::settings::Origin;

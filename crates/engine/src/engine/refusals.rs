@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::core::{At, Engine};
-use super::observe::Call;
+use super::core::{At, Call, Engine};
 use crate::context::Context;
 use crate::enforce::gate::{By, Refusal, Webhook};
 use crate::permits;

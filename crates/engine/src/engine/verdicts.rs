@@ -1,7 +1,6 @@
 //! Findings that are about a whole identity, or several, rather than one credential.
 
-use super::core::Engine;
-use super::observe::Call;
+use super::core::{Call, Engine};
 use crate::decide;
 use crate::layers::Conclusion;
 use crate::show::view;

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::Token;
 use super::words::name;
-use crate::activity::Activity;
+use crate::record::activity::Activity;
+use crate::record::trail::{Deed, Trail};
 use crate::remedy;
 use crate::snapshot::SITTING;
-use crate::trail::{Deed, Trail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Task {

@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::chores::{self, Chore, Task};
 use super::timeline::{self, Moment};
 use super::{Incident, State, Token, words};
-use crate::activity::Activity;
+use crate::record::activity::Activity;
+use crate::record::trail::{Deed, Trail};
 use crate::snapshot::SITTING;
-use crate::trail::{Deed, Trail};
 use crate::{Happening, Snapshot};
 
 /// Evidence can build up for this long before it is a finding.

@@ -6,8 +6,8 @@ use nhiguard_engine::{Finding, Time};
 use serde::Serialize;
 
 use super::words::name;
-use crate::acts::{EDITED, SWITCHED};
-use crate::trail::Deed;
+use crate::record::acts::{EDITED, SWITCHED};
+use crate::record::trail::Deed;
 use crate::{Happening, Snapshot};
 
 /// A person's clock and the API server's may differ by this much.

@@ -6,10 +6,11 @@ use nhiguard_engine::text::printable;
 use nhiguard_engine::{Class, Decision, Finding, names};
 use serde_json::{Value, json};
 
-use crate::activity::Use;
-use crate::blast::{Contact, Radius};
+use crate::answers::blast::{Contact, Radius};
+use crate::answers::readiness;
 use crate::incident::{Incident, Story};
-use crate::{Account, Cluster, Snapshot, readiness};
+use crate::record::activity::Use;
+use crate::{Account, Cluster, Snapshot};
 
 /// Reach is worked out for this many of the worst accounts, and followed to this many others.
 const REACHES: usize = 200;
@@ -124,7 +125,7 @@ fn reach(radius: &Radius, limit: usize) -> Value {
             .enumerate()
             .skip(1)
             .filter(|(_, hop)| (hop.contact == Contact::Touched) == touched);
-        let hop = |(index, hop): (usize, &crate::blast::Hop)| {
+        let hop = |(index, hop): (usize, &crate::answers::blast::Hop)| {
             let via = hop.via.as_ref().map(|via| format!(", through {}", printable(via, 600))).unwrap_or_default();
             json!({"name": shown(&hop.account), "decision": hop.decision, "from": hop.from, "how": hop.how,
                    "path": radius.path(index) + &via})

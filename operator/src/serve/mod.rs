@@ -1,0 +1,5 @@
+//! The gRPC services.
+
+pub mod import;
+pub mod query;
+pub mod score;
