@@ -79,7 +79,7 @@ pace: ## Retrains the pace classifier's shipped weights
 study: ## The tables of docs/results.md, from the labelled recording in CORPUS
 	cargo run --locked --release -p nhiguard-sim --bin study -- $(CORPUS)
 
-bench: ## Speed and memory, beside the peers on PATH. PARTS picks from scan, engine, investigate, reviews and live
+bench: ## Speed and memory, beside the peers on PATH. PARTS picks from scan, engine, investigate, reviews, live and year
 	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl
 	cargo build --locked --release -p nhiguard -p nhiguard-tests --bin nhiguard --bin bench
 	$(TARGET)/release/bench $(PARTS)

@@ -13,8 +13,13 @@ const MAX_BYTES: usize = 1 << 20;
 impl Cluster {
     /// Adds the accounts, pods, nodes, roles and bindings of a JSON list, and their namespaces.
     pub async fn load(&self, list: &str) -> anyhow::Result<()> {
+        self.load_edited(list, |_| {}).await
+    }
+
+    pub async fn load_edited(&self, list: &str, edit: impl Fn(&mut Value)) -> anyhow::Result<()> {
         let (mut list, mut puts) = (serde_json::from_str::<Value>(list)?, BTreeMap::new());
-        for object in list["items"].as_array_mut().into_iter().flatten() {
+        for mut object in list["items"].as_array_mut().into_iter().flatten().map(Value::take) {
+            edit(&mut object);
             object["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
             let [name, namespace] =
                 ["name", "namespace"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
@@ -32,7 +37,7 @@ impl Cluster {
                 puts.entry(format!("namespaces/{namespace}")).or_insert_with(|| object().to_string().into());
             }
         }
-        let puts: Vec<_> = puts.iter().map(|(key, value)| format!("put /registry/{key} {value}\n")).collect();
+        let puts: Vec<_> = puts.into_iter().map(|(key, value)| format!("put /registry/{key} {value}\n")).collect();
         let longest = puts.iter().map(String::len).max().unwrap_or(1);
         for some in puts.chunks((MAX_BYTES / longest).clamp(1, MAX_PUTS)) {
             let mut etcdctl = tool("etcdctl");

@@ -4,18 +4,15 @@ use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Extension, Router};
 use futures::StreamExt;
 use kube::Api;
 use nhiguard_engine::text;
 use nhiguard_runtime::health::Health;
-use nhiguard_runtime::listener::{Tab, whole_body};
+use nhiguard_runtime::listener::{Routes, Tab, answer_body};
 use nhiguard_runtime::objects::{PROBE_ANSWER, PROBE_USER, WEBHOOK_TOKEN};
 use nhiguard_runtime::telemetry::{self, KeyValue};
 use nhiguard_runtime::watch::{self, Change};
@@ -54,7 +51,7 @@ pub(crate) fn routes(
     index: Arc<Index>,
     spool: Option<Arc<Spool>>,
     health: &Health,
-) -> Router {
+) -> impl Routes + use<> {
     let webhooks = Arc::new(Webhooks {
         index,
         authorization: RwLock::default(),
@@ -75,28 +72,29 @@ pub(crate) fn routes(
         &REVIEWS,
         &[("webhook", labels(&["admission", "authorization"])), ("result", labels(&["passed", "flagged", "refused"]))],
     );
-    let review = from_fn_with_state(MAX_REVIEW, whole_body);
-    Router::new()
-        .route("/authorize", post(authorize).layer(review.clone()))
-        .route("/audit", post(audit))
-        .route_layer(from_fn_with_state(webhooks.clone(), only_api_servers))
-        .route("/admit", post(admit).layer(review))
-        .layer(DefaultBodyLimit::disable())
-        .with_state(webhooks)
+    Paths(webhooks)
 }
 
-/// It comes before any of the body is read.
-async fn only_api_servers(
-    State(webhooks): State<Arc<Webhooks>>,
-    Extension(tab): Extension<Tab>,
-    request: Request,
-    next: Next,
-) -> Response {
-    if !webhooks.is_api_server(request.headers()) {
-        return StatusCode::UNAUTHORIZED.into_response();
+/// Every request to the API server waits for one of these, and a router would add a fifth to their cost.
+#[derive(Clone)]
+struct Paths(Arc<Webhooks>);
+
+impl Routes for Paths {
+    async fn answer(self, request: Request, tab: Tab, _: bool) -> Response {
+        let (Self(webhooks), (head, body)) = (self, request.into_parts());
+        // It is asked before any of the body is read.
+        let is_api_server = || webhooks.is_api_server(&head.headers).then(|| tab.waive()).is_some();
+        match head.uri.path() {
+            "/authorize" | "/audit" if !is_api_server() => StatusCode::UNAUTHORIZED.into_response(),
+            "/admit" | "/authorize" | "/audit" if head.method != Method::POST => {
+                (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response()
+            }
+            "/admit" => answer_body(body, MAX_REVIEW, &tab, |body| admit(&webhooks, body)).await,
+            "/authorize" => answer_body(body, MAX_REVIEW, &tab, |body| authorize(&webhooks, body)).await,
+            "/audit" => Box::pin(audit(&webhooks, body)).await,
+            _ => StatusCode::NOT_FOUND.into_response(),
+        }
     }
-    tab.waive();
-    next.run(request).await
 }
 
 impl Webhooks {
@@ -121,7 +119,14 @@ impl Webhooks {
 }
 
 pub(crate) fn reply(body: String) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], body).into_response()
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// As text, which is checked at once and not string by string.
+fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> serde_json::Result<T> {
+    serde_json::from_str(str::from_utf8(body).map_err(serde::de::Error::custom)?)
 }
 
 pub(crate) fn not_a(kind: &str, why: impl ToString) -> Response {
@@ -129,13 +134,13 @@ pub(crate) fn not_a(kind: &str, why: impl ToString) -> Response {
 }
 
 /// API servers call this with no credentials, so it has no side effects.
-async fn admit(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
+fn admit(webhooks: &Webhooks, body: &[u8]) -> Response {
     #[derive(Deserialize)]
     struct Body<'a> {
         #[serde(borrow)]
         request: Admission<'a>,
     }
-    let review = match serde_json::from_slice::<Body<'_>>(&body) {
+    let review = match parse(body) {
         Ok(Body { request }) if request.uid.get().len() <= MAX_UID => request,
         Ok(_) => return not_a("an AdmissionReview", "its uid is too long"),
         Err(error) => return not_a("an AdmissionReview", error),
@@ -159,13 +164,13 @@ async fn admit(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
 }
 
 /// It denies, or has no opinion. It never allows.
-async fn authorize(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Response {
+fn authorize(webhooks: &Webhooks, body: &[u8]) -> Response {
     #[derive(Deserialize)]
     struct Body<'a> {
         #[serde(borrow)]
         spec: Authorization<'a>,
     }
-    let review = match serde_json::from_slice::<Body<'_>>(&body) {
+    let review = match parse(body) {
         Ok(Body { spec }) => spec,
         Err(error) => return not_a("a SubjectAccessReview", error),
     };
@@ -180,7 +185,7 @@ async fn authorize(State(webhooks): State<Arc<Webhooks>>, body: Bytes) -> Respon
     ))
 }
 
-async fn audit(State(webhooks): State<Arc<Webhooks>>, body: Body) -> Response {
+async fn audit(webhooks: &Webhooks, body: Body) -> Response {
     let Some(spool) = webhooks.spool.clone() else {
         return (StatusCode::NOT_FOUND, "the audit webhook is off").into_response();
     };

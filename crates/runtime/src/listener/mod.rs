@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use http_body_util::BodyExt;
+use axum::extract::Request;
+use axum::response::Response;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
@@ -21,7 +22,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
-pub use self::body::whole_body;
+use self::body::holding;
+pub use self::body::{answer_body, whole_body};
 use self::tab::Tabs;
 pub use self::tab::{Charge, Tab};
 use crate::tls::Certificate;
@@ -49,18 +51,40 @@ impl Default for Limits {
     }
 }
 
-/// Takes connections until it is dropped. Every request has its connection's [`Tab`] among its extensions.
-pub async fn serve(certificate: &Arc<Certificate>, listener: TcpListener, limits: Limits, routes: Router) {
+/// What answers a listener's requests.
+pub trait Routes: Clone + Send + Sync + 'static {
+    /// `is_certified` if the caller showed a certificate that the acceptor trusts.
+    fn answer(self, request: Request, tab: Tab, is_certified: bool) -> impl Future<Output = Response> + Send;
+}
+
+/// Its handlers find the [`Tab`] and [`Certified`] among a request's extensions.
+impl Routes for Router {
+    async fn answer(self, mut request: Request, tab: Tab, is_certified: bool) -> Response {
+        request.extensions_mut().insert(tab);
+        if is_certified {
+            request.extensions_mut().insert(Certified);
+        }
+        let Ok(response) = self.oneshot(request).await;
+        response
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Certified;
+
+/// Takes connections until it is dropped.
+pub async fn serve(certificate: &Arc<Certificate>, listener: TcpListener, limits: Limits, routes: impl Routes) {
     let acceptor = certificate.acceptor(rustls::server::WebPkiClientVerifier::no_client_auth());
     serve_with(|| acceptor.clone(), listener, limits, routes).await;
 }
 
-/// Among a request's extensions if its caller showed a certificate that the acceptor trusts.
-#[derive(Clone, Copy)]
-pub struct Certified;
-
 /// The same, with an acceptor that may change from one connection to the next.
-pub async fn serve_with(acceptor: impl Fn() -> TlsAcceptor, listener: TcpListener, limits: Limits, routes: Router) {
+pub async fn serve_with(
+    acceptor: impl Fn() -> TlsAcceptor,
+    listener: TcpListener,
+    limits: Limits,
+    routes: impl Routes,
+) {
     let tabs = Tabs::new(limits.memory);
     loop {
         let Ok((socket, peer)) = listener.accept().await else {
@@ -79,7 +103,7 @@ pub async fn serve_with(acceptor: impl Fn() -> TlsAcceptor, listener: TcpListene
     }
 }
 
-async fn converse(socket: TcpStream, acceptor: TlsAcceptor, window: u32, tab: &Tab, routes: Router) {
+async fn converse(socket: TcpStream, acceptor: TlsAcceptor, window: u32, tab: &Tab, routes: impl Routes) {
     let mut buffers = tab.charge(CONNECTION);
     _ = socket.set_nodelay(true);
     let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await else { return };
@@ -98,23 +122,10 @@ async fn converse(socket: TcpStream, acceptor: TlsAcceptor, window: u32, tab: &T
         http.http1_only()
     };
     let (tab, is_certified) = (tab.clone(), stream.get_ref().1.peer_certificates().is_some());
-    let answer = tower::service_fn(move |mut request: http::Request<_>| {
+    let answer = tower::service_fn(move |request: http::Request<_>| {
         let open = tab.begin_request(REQUEST);
-        request.extensions_mut().insert(tab.clone());
-        if is_certified {
-            request.extensions_mut().insert(Certified);
-        }
-        let response = routes.clone().oneshot(request);
-        async move { Ok::<_, Infallible>(response.await?.map(|body| holding(body, open))) }
+        let response = routes.clone().answer(request.map(Body::new), tab.clone(), is_certified);
+        async move { Ok::<_, Infallible>(response.await.map(|body| holding(body, open))) }
     });
     _ = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(answer)).await;
-}
-
-/// Keeps `charge` on the tab until the caller has taken the whole response.
-fn holding(body: Body, charge: Charge) -> Body {
-    // Unlike `map_frame`, this leaves the body's length known.
-    Body::new(body.map_err(move |error| {
-        let _held = &charge;
-        error
-    }))
 }

@@ -53,6 +53,8 @@ pub fn run(folder: &Path) -> Result<()> {
         "blast-radius team0/app0",
         "privileges",
         "exposure",
+        "readiness",
+        "incidents",
         "rbac team0/app0",
         "export",
     ];

@@ -40,7 +40,7 @@ async fn large_cluster() -> Result<()> {
     let fleet = Fleet { accounts: 10_000, replicas: 6, start: now() + -length, length, pace: MINUTE }.generate(SEED);
     let cluster = Cluster::start_api_server().await?;
     let (log, objects) = (cluster.path("fleet.log"), fleet.objects());
-    cluster.load(&objects).await?;
+    cluster.load_edited(&objects, crate::pods::fill_out).await?;
     let (pods, started) = (objects.matches(r#""kind":"Pod""#).count(), Instant::now());
     let mut guard = Guard::install(cluster, CONFIG, &log).await?;
     while guard.metric("nhiguard_profiles").await? < 10_000.0 {
@@ -108,7 +108,7 @@ async fn events(guard: &Guard) -> Result<f64> {
 }
 
 /// Events a CPU-second of both processes, from the file until they are stored.
-async fn ingest(guard: &Guard, log: &Path, calls: impl Iterator<Item = Call>) -> Result<f64> {
+pub async fn ingest(guard: &Guard, log: &Path, calls: impl Iterator<Item = Call>) -> Result<f64> {
     // So that what came before is not counted as this.
     tokio::time::sleep(Duration::from_secs(2)).await;
     let (mut count, before, cpu_before) = (0.0, events(guard).await?, cpu(guard)?);
@@ -172,11 +172,19 @@ async fn refusals(guard: &Guard, log: &Path, victims: &[Call]) -> Result<()> {
     Ok(())
 }
 
+pub async fn restart(guard: &mut Guard) -> Result<()> {
+    let starts = |guard: &Guard| guard.operator.log().matches("ready:").count();
+    let before = starts(guard);
+    guard.operator.restart()?;
+    until("the operator", async || Ok((starts(guard) > before).then_some(()))).await
+}
+
 async fn commands(guard: &mut Guard, account: &str) -> Result<()> {
     table(&["Live command", "Time", "The operator's peak since its start"]);
     let backup = guard.path("backup");
     let about_one = ["explain", "blast-radius", "rbac", "unblock"].map(|command| format!("{command} {account}"));
-    let about_all = ["status", "findings", "inventory", "privileges", "exposure", "export"].map(str::to_owned);
+    let about_all = ["status", "findings", "inventory", "privileges", "exposure", "readiness", "incidents", "export"]
+        .map(str::to_owned);
     for arguments in about_all.into_iter().chain(about_one).chain([format!("backup {}", backup.display())]) {
         let mut command = guard.as_admin(nhiguard(), &arguments);
         let seconds = cost::once(command.env("NHIGUARD_QUERY", format!("127.0.0.1:{}", guard.query_port)))?.seconds;
@@ -184,8 +192,7 @@ async fn commands(guard: &mut Guard, account: &str) -> Result<()> {
         println!("| {name} | {seconds:.2} s | {:.0} MiB |", cost::mib(guard.operator.id()?, "VmHWM")?);
     }
     let started = Instant::now();
-    guard.operator.restart()?;
-    until("the operator", async || Ok((guard.operator.log().matches("ready:").count() == 2).then_some(()))).await?;
+    restart(guard).await?;
     let (peak, seconds) = (cost::mib(guard.operator.id()?, "VmHWM")?, started.elapsed().as_secs_f64());
     println!("| a restart after `kill -9` | {seconds:.2} s | {peak:.0} MiB |");
     let [store, backup] =

@@ -4,12 +4,14 @@ mod cost;
 mod guarded;
 mod investigate;
 mod live;
+mod pods;
 mod reviews;
 mod scan;
+mod year;
 
 /// No default of the detectors was chosen on the fleets of this seed.
 const SEED: u64 = 4217;
-const PARTS: [&str; 5] = ["scan", "engine", "investigate", "reviews", "live"];
+const PARTS: [&str; 6] = ["scan", "engine", "investigate", "reviews", "live", "year"];
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -22,7 +24,8 @@ async fn main() -> anyhow::Result<()> {
             "engine" => scan::engine()?,
             "investigate" => investigate::run(folder.path())?,
             "reviews" => guarded::run().await?,
-            _ => live::run().await?,
+            "live" => live::run().await?,
+            _ => year::run().await?,
         }
     }
     Ok(())
