@@ -26,7 +26,7 @@ mod vocabulary;
 mod weigh;
 
 pub use enforce::gate::{By, Gate, Refusal, Webhook};
-pub use engine::{Doubt, Engine, Gone, Import, Imported, MAX_IDENTITIES, Scored};
+pub use engine::{Doubt, Engine, Gone, Import, Imported, MAX_IDENTITIES, Scored, WARMED_AT_ONCE};
 pub use policy::config::Policy;
 pub use policy::{rules, settings};
 pub use show::readiness::Readiness;

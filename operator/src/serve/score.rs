@@ -7,7 +7,7 @@ use std::time::Duration;
 use nhiguard_crds::{Done, Outcome};
 use nhiguard_engine::names::SIDECAR_ACCOUNT;
 use nhiguard_engine::time::{MINUTE, Span};
-use nhiguard_engine::{Credential, Event, names, text};
+use nhiguard_engine::{Credential, Event, WARMED_AT_ONCE, names, text};
 use nhiguard_investigate::Happening;
 use nhiguard_proto::feed_request::Message;
 use nhiguard_proto::score_server::{Score, ScoreServer};
@@ -140,7 +140,11 @@ impl State {
         self.received += events.len() as u64;
         EVENTS.add(events.len() as u64, &[]);
         self.engine.set_horizon(self.installed.max(now + -CURRENT_FOR));
-        for mut event in events.iter().copied() {
+        for (index, mut event) in events.iter().copied().enumerate() {
+            let ahead = &events[index..events.len().min(index + WARMED_AT_ONCE)];
+            if index % WARMED_AT_ONCE == 0 && self.engine.warm(ahead) {
+                self.recorder.warm(ahead);
+            }
             if self.repeats.is_repeat(&event) {
                 continue;
             }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nhiguard_engine::{Event, Time};
+use nhiguard_engine::{Event, Time, WARMED_AT_ONCE};
 
 use crate::bytes::frame::Framer;
 use crate::bytes::input::{self, Input};
 use crate::bytes::table;
-use crate::log::order::{self, Ordered};
+use crate::log::order::{self, Ordered, Run};
 use crate::log::tally::Tally;
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +70,11 @@ impl Logs {
 
     /// Gives every event to `visit` once, with how many bytes on disk have been read so far.
     pub fn read(&self, mut visit: impl FnMut(&Event<'_>, u64)) -> Result<Vec<FileReport>, LogsError> {
+        self.read_runs(|events, bytes| events.iter().for_each(|event| visit(event, bytes)))
+    }
+
+    /// The same, a few events at a time.
+    pub fn read_runs(&self, mut visit: impl FnMut(&[Event<'_>], u64)) -> Result<Vec<FileReport>, LogsError> {
         let mut reports: Vec<_> = self
             .files
             .iter()
@@ -90,21 +95,17 @@ impl Logs {
                 closed => closed.insert(Ordered::new(open(&report.path, self.read.clone())?, &mut report.tally)),
             };
             loop {
-                let Some(event) = source.peek(&mut report.tally) else {
+                let is_due = |time| next_due.is_none_or(|due| (Some(time), index) <= due);
+                let Some(Run { mut events, then }) = source.take(&mut report.tally, WARMED_AT_ONCE, is_due) else {
                     sources[index] = None;
                     break;
                 };
-                if next_due.is_some_and(|due| (Some(event.time), index) > due) {
-                    queue.push(Reverse((Some(event.time), index)));
+                report.repeated += events.extract_if(.., |event| repeats.is_repeat(event)).count() as u64;
+                visit(&events, self.read.load(Ordering::Relaxed));
+                if then.is_some() {
+                    queue.push(Reverse((then, index)));
                     break;
                 }
-                if repeats.is_repeat(&event) {
-                    report.repeated += 1;
-                } else {
-                    visit(&event, self.read.load(Ordering::Relaxed));
-                }
-                let time = event.time;
-                source.advance(time);
             }
         }
         Ok(reports)

@@ -11,9 +11,9 @@ use crate::bytes::input::Input;
 use crate::log::decode::Decoded;
 use crate::log::tally::Tally;
 
-/// Most of this many later events must agree that one has a wrong clock.
 const YEAR: Span = 366 * DAY;
 const KUBERNETES_BEGAN: Time = Time(44 * YEAR);
+/// Most of this many later events must agree that one has a wrong clock.
 const WITNESSES: usize = 8;
 
 pub(crate) struct Ordered {
@@ -23,6 +23,12 @@ pub(crate) struct Ordered {
     batches: VecDeque<Batch>,
     next: usize,
     previous: Option<Time>,
+}
+
+pub(crate) struct Run<'a> {
+    pub events: Vec<Event<'a>>,
+    /// The time of the event that was not due.
+    pub then: Option<Time>,
 }
 
 /// Whether time mostly runs backwards, as in what the cloud providers' tools print by default.
@@ -77,13 +83,27 @@ impl Ordered {
         }
     }
 
-    /// The next event. One whose clock its neighbours contradict gets their time.
-    pub fn peek(&mut self, tally: &mut Tally) -> Option<Event<'_>> {
+    /// Up to `most` of the next events, for as long as they are due. None at the end of the file.
+    pub fn take(&mut self, tally: &mut Tally, most: usize, is_due: impl Fn(Time) -> bool) -> Option<Run<'_>> {
         if self.next >= self.batches.front()?.len() {
             (_, self.next) = (self.batches.pop_front(), 0);
         }
         while self.batches.len() < 2 && self.load(tally) {}
-        let mut event = self.batches.front()?.get(self.next);
+        let (batch, mut events) = (self.batches.front()?, Vec::with_capacity(most));
+        while self.next < batch.len() && events.len() < most {
+            let mut event = batch.get(self.next);
+            self.correct(&mut event);
+            if !is_due(event.time) {
+                return Some(Run { events, then: Some(event.time) });
+            }
+            (self.next, self.previous) = (self.next + 1, Some(event.time));
+            events.push(event);
+        }
+        Some(Run { events, then: None })
+    }
+
+    /// Gives the next event its neighbours' time, if they contradict its own.
+    fn correct(&self, event: &mut Event<'_>) {
         let jump = self.previous.map(|previous| event.time - previous);
         let early = jump.is_some_and(|jump| jump < -DAY) && !event.signals.contains(Signals::CLOSED);
         if early || jump.is_none_or(|jump| jump > HOUR) {
@@ -100,11 +120,5 @@ impl Ordered {
                 event.time = self.previous.or(against.first().copied()).unwrap_or(event.time);
             }
         }
-        Some(event)
-    }
-
-    /// Moves past the event of this time.
-    pub fn advance(&mut self, time: Time) {
-        (self.next, self.previous) = (self.next + 1, Some(time));
     }
 }

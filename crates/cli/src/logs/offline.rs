@@ -119,18 +119,23 @@ pub fn replay(paths: &[PathBuf], inputs: &Inputs, record: bool) -> anyhow::Resul
             reviewed = now;
         }
     };
-    let files = logs.read(|event, bytes| {
-        twins.note(event);
-        apply_edits(&mut engine, event.time);
-        pseudonyms.apply(event, |event| {
-            let scored = engine.observe(event);
-            if record {
-                recorder.note(&engine, event, scored);
-                follow(&mut engine, &mut recorder, event.time, false);
-            }
-        });
-        coverage.note(event);
-        first = first.min(event.time);
+    let files = logs.read_runs(|events, bytes| {
+        if engine.warm(events) && record {
+            recorder.warm(events);
+        }
+        events.iter().for_each(|event| twins.note(event));
+        for event in events {
+            apply_edits(&mut engine, event.time);
+            pseudonyms.apply(event, |event| {
+                let scored = engine.observe(event);
+                if record {
+                    recorder.note(&engine, event, scored);
+                    follow(&mut engine, &mut recorder, event.time, false);
+                }
+            });
+            coverage.note(event);
+            first = first.min(event.time);
+        }
         if std::mem::replace(&mut shown, bytes) != bytes {
             bar.set_position(bytes);
         }

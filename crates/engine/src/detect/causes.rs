@@ -1,7 +1,5 @@
 //! What explains a change. A cause comes from the cluster or from someone else, never from the suspect's own calls.
 
-use std::collections::BTreeSet;
-
 use super::novelty::Novelty;
 use super::rules::Matched;
 use crate::context::Context;
@@ -152,11 +150,22 @@ fn crowd(context: Context<'_>, novelty: &Novelty, rules: &[Matched]) -> Option<C
 
 /// The account is there to deploy: it has long written workloads, and what goes with them.
 fn deploying(baseline: &Baseline) -> Option<Cause> {
-    let written = baseline.trusted().filter(|words| matches!(words.action, Action::Create | Action::Update));
-    let kinds: BTreeSet<_> = written.map(|words| words.target.as_str()).filter(|target| !is_upkeep(target)).collect();
-    let workloads = ["deployments", "statefulsets", "daemonsets", "cronjobs"].iter().any(|kind| kinds.contains(kind));
-    let (with_workloads, without) = tuning::DEPLOYS;
-    (kinds.len() >= if workloads { with_workloads } else { without }).then(|| at(CauseKind::Deploying, Time(0)))
+    let ((with_workloads, mut needed), mut kinds) = (tuning::DEPLOYS, Vec::new());
+    // Such an account has thousands of entries and is always at something new, so this stops as soon as it can.
+    for (&key, words) in baseline.usual.iter().filter(|(_, it)| matches!(it.action, Action::Create | Action::Update)) {
+        let kind = words.target.as_str();
+        if kinds.contains(&kind) || is_upkeep(kind) || !baseline.trusts(key) {
+            continue;
+        }
+        kinds.push(kind);
+        if matches!(kind, "deployments" | "statefulsets" | "daemonsets" | "cronjobs") {
+            needed = with_workloads;
+        }
+        if kinds.len() >= needed {
+            return Some(at(CauseKind::Deploying, Time(0)));
+        }
+    }
+    None
 }
 
 fn is_upkeep(target: &str) -> bool {

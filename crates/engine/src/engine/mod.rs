@@ -13,8 +13,10 @@ mod store;
 mod teach;
 mod upkeep;
 mod verdicts;
+mod warm;
 
 pub use self::core::{Engine, MAX_IDENTITIES};
 pub use self::facts::{Doubt, Gone};
 pub use self::merge::{Import, Imported};
 pub use self::observe::Scored;
+pub use self::warm::WARMED_AT_ONCE;

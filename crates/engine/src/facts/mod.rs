@@ -171,7 +171,11 @@ impl Facts {
     }
 
     pub fn pod(&self, uid: &str) -> Option<&PodFact> {
-        self.pods.get(&hash::key(0, uid))
+        self.pod_by_key(hash::key(0, uid))
+    }
+
+    pub fn pod_by_key(&self, key: u64) -> Option<&PodFact> {
+        self.pods.get(&key)
     }
 
     pub fn pods_of<'a>(&'a self, user: &str) -> impl DoubleEndedIterator<Item = &'a PodFact> + use<'a> {

@@ -183,6 +183,10 @@ impl Entropy {
         }
     }
 
+    pub(super) fn is_waking(&self) -> bool {
+        self.waking.is_some()
+    }
+
     /// A release explains the variety that it brings, so the trend starts again.
     pub fn restart_trend(&mut self) {
         self.periods.clear();

@@ -27,6 +27,12 @@ pub struct Layers {
 }
 
 impl Layers {
+    /// Reads what every call touches, to bring it into the cache.
+    pub(crate) fn warm(&self) {
+        let ends = (self.traces.newest_first().next(), self.traces.newest_first().next_back());
+        std::hint::black_box((ends, self.peaks.clone(), self.entropy.is_waking(), self.integrity.verdict));
+    }
+
     pub(crate) fn views(&self, events: u64, with_models: bool) -> Vec<LayerView> {
         let state = if events >= entropy::ACTIVE_FROM { LayerState::Active } else { LayerState::Waiting };
         let plain = ["amount", "entropy"].map(|name| LayerView { name: name.to_owned(), state, fit: None });

@@ -100,7 +100,7 @@ impl Traces {
         self.0.len()
     }
 
-    pub(super) fn newest_first(&self) -> impl Iterator<Item = Trace> {
+    pub(super) fn newest_first(&self) -> impl DoubleEndedIterator<Item = Trace> {
         self.0.iter().copied()
     }
 

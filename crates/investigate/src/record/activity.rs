@@ -1,5 +1,6 @@
 //! What each identity did, in enough words to investigate it. It keeps no request body and no token.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::net::IpAddr;
 
@@ -143,14 +144,9 @@ impl Series {
     }
 }
 
-impl Activity {
-    /// Without its usual requests and their history, which are most of its size.
-    pub(crate) fn brief(&self) -> Self {
-        let (acted_as, clients, deviations) = (self.acted_as.clone(), self.clients.clone(), self.deviations.clone());
-        Self { acted_as, clients, deviations, used_legacy_token: self.used_legacy_token, ..Self::default() }
-    }
-
-    fn note_use(&mut self, event: &Event<'_>) {
+impl Use {
+    /// The key of an event's kind of request, and its resource.
+    fn key<'a>(event: &Event<'a>) -> (u64, Cow<'a, str>) {
         let resource = if event.resource.is_empty() {
             // A caller chooses its paths, and no role needs a long one.
             let path = event.uri.split('?').next().unwrap_or_default();
@@ -160,6 +156,23 @@ impl Activity {
         };
         let impersonating = !event.impersonated.is_empty();
         let key = [event.verb, event.group, &resource, event.namespace].iter().fold(impersonating.into(), hash::key);
+        (key, resource)
+    }
+}
+
+impl Activity {
+    pub(crate) fn use_of(&self, event: &Event<'_>) -> Option<&Use> {
+        self.uses.get(&Use::key(event).0)
+    }
+
+    /// Without its usual requests and their history, which are most of its size.
+    pub(crate) fn brief(&self) -> Self {
+        let (acted_as, clients, deviations) = (self.acted_as.clone(), self.clients.clone(), self.deviations.clone());
+        Self { acted_as, clients, deviations, used_legacy_token: self.used_legacy_token, ..Self::default() }
+    }
+
+    fn note_use(&mut self, event: &Event<'_>) {
+        let (key, resource) = Use::key(event);
         if self.uses.len() >= self.uses.capacity().min(MAX_USES) && !self.uses.contains_key(&key) {
             if self.uses.len() >= MAX_USES {
                 self.truncated = true;
@@ -178,7 +191,7 @@ impl Activity {
             names: Vec::with_capacity(1),
             any_name: None,
             suspect_names: Vec::new(),
-            impersonating,
+            impersonating: !event.impersonated.is_empty(),
         });
         (used.first, used.last) = (used.first.min(event.time), used.last.max(event.time));
         if used.any_name.is_none() && used.names.iter().all(|(name, _)| name != event.name) {

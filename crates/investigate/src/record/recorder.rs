@@ -1,5 +1,7 @@
 //! Runs beside the engine, and keeps what an investigation will want.
 
+use std::hint::black_box;
+
 use compact_str::CompactString;
 use nhiguard_engine::hash::Map;
 use nhiguard_engine::time::DAY;
@@ -18,6 +20,19 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// As [`Engine::warm`].
+    pub fn warm(&self, events: &[Event<'_>]) {
+        let known: Vec<_> = events.iter().filter_map(|event| Some((event, self.activities.get(event.user)?))).collect();
+        for (_, activity) in &known {
+            black_box((
+                activity.series.points.back().copied(),
+                activity.clients.iter().filter(|it| it.0.is_some()).count(),
+            ));
+        }
+        let uses: Vec<_> = known.iter().filter_map(|(event, activity)| activity.use_of(event)).collect();
+        uses.iter().for_each(|used| _ = black_box((used.last, used.any_name, used.names.first().map(|name| name.1))));
+    }
+
     /// Keeps what an event shows, once the engine has scored it.
     pub fn note(&mut self, engine: &Engine, event: &Event<'_>, scored: Scored) {
         if !scored.counted {

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use nhiguard_engine::time::{HOUR, MINUTE, Span};
+use nhiguard_engine::{Layer, Policy, WARMED_AT_ONCE};
 use nhiguard_sim::fleet::Fleet;
 use nhiguard_sim::{Log, envelopes};
 use nhiguard_tests::{built, nhiguard};
@@ -121,17 +122,8 @@ fn micros_each(work: impl FnOnce() -> usize) -> f64 {
     started.elapsed().as_secs_f64() * 1e6 / count as f64
 }
 
-/// `scan` fits only the models that it asks. The operator fits them all, as this does.
 pub fn engine() -> Result<()> {
-    table(&[
-        "Accounts",
-        "serde_json passing over a record",
-        "Decoding it",
-        "Scoring it",
-        "Fitting all models of an identity",
-        "The slowest fit",
-        "Their stored size",
-    ]);
+    table(&["Accounts", "serde_json passing over a record", "Decoding it", "Scoring it"]);
     for (accounts, length) in [(100, 200 * HOUR), (10_000, 5 * HOUR)] {
         let log = fleet(accounts, length);
         let mut text = Vec::new();
@@ -144,23 +136,28 @@ pub fn engine() -> Result<()> {
         let (mut engine, mut batch) = (log.engine().map_err(anyhow::Error::msg)?, nhiguard_engine::Batch::default());
         log.calls.iter().for_each(|call| batch.push(&call.event()));
         let half = batch.len() / 2;
-        let mut score =
-            |events: std::ops::Range<usize>| events.filter(|&index| engine.observe(&batch.get(index)).counted).count();
+        let mut score = |range: std::ops::Range<usize>| {
+            for first in range.clone().step_by(WARMED_AT_ONCE) {
+                let events: Vec<_> = (first..range.end).take(WARMED_AT_ONCE).map(|index| batch.get(index)).collect();
+                engine.warm(&events);
+                events.iter().for_each(|event| _ = engine.observe(event));
+            }
+            range.len()
+        };
         score(0..half);
         let scoring = micros_each(|| score(half..batch.len()));
-
-        let (mut times, mut bytes) = (Vec::new(), 0);
-        for (_, fit) in engine.take_fits().iter().take(500) {
-            let started = Instant::now();
-            let models = fit.models();
-            times.push(started.elapsed().as_secs_f64() * 1e3);
-            bytes += postcard::to_stdvec(models)?.len();
-        }
-        let (count, slowest) = (times.len() as f64, times.iter().copied().fold(0.0, f64::max));
-        let (mean, kib) = (times.iter().sum::<f64>() / count, bytes as f64 / count / 1024.0);
-        println!(
-            "| {accounts} | {parsing:.2} µs | {decoding:.2} µs | {scoring:.2} µs | {mean:.1} ms | {slowest:.1} ms | {kib:.1} KiB |"
-        );
+        println!("| {accounts} | {parsing:.2} µs | {decoding:.2} µs | {scoring:.2} µs |");
     }
+    models()
+}
+
+fn models() -> Result<()> {
+    let policy = Policy { enabled_layers: vec![Layer::Ensemble, Layer::Critic], ..Policy::default() };
+    let (mut engine, _) = fleet(100, 100 * HOUR).score_with(policy).map_err(anyhow::Error::msg)?;
+    let (fits, started) = (engine.take_fits(), Instant::now());
+    let bytes = fits.iter().map(|(_, fit)| rmp_serde::to_vec_named(fit.models()).map(|bytes| bytes.len()));
+    let kib = bytes.sum::<Result<usize, _>>()? / fits.len().max(1) / 1024;
+    let millis = started.elapsed().as_secs_f64() * 1e3 / fits.len() as f64;
+    println!("\nFitting an account's optional models takes {millis:.1} ms, and storing them {kib} KiB.");
     Ok(())
 }
