@@ -139,10 +139,15 @@ impl Guard {
 
     /// Whether the sidecar's admission webhook refuses a pod's token. It needs no API server.
     pub async fn refuses(&self, user: &str, pod_uid: &str) -> anyhow::Result<bool> {
+        Ok(self.review(user, pod_uid).await?.contains("nhiguard has blocked"))
+    }
+
+    /// What that webhook answers to a request that no account has ever made.
+    pub async fn review(&self, user: &str, pod_uid: &str) -> anyhow::Result<String> {
         let user = json!({"username": user, "extra": {"authentication.kubernetes.io/pod-uid": [pod_uid]}});
         let request = self.https.post(format!("https://127.0.0.1:{}/admit", self.webhook_port));
         let answer = request.body(json!({"request": {"uid": "1", "userInfo": user}}).to_string()).send().await?;
-        Ok(answer.error_for_status()?.text().await?.contains("nhiguard has blocked"))
+        Ok(answer.error_for_status()?.text().await?)
     }
 
     pub async fn channel(&self, port: u16) -> anyhow::Result<Channel> {

@@ -130,6 +130,8 @@ pub(crate) struct Context<'a> {
     pub operation: Operation,
     pub subject: &'a Subject,
     pub token: &'a Token,
+    /// The pod that the token is bound to, if the cluster has told of it.
+    pub pod: Option<&'a PodFact>,
 }
 
 impl<'a> Context<'a> {
@@ -147,11 +149,6 @@ impl<'a> Context<'a> {
 
     pub fn baseline(self) -> &'a Baseline {
         &self.subject.identity.baseline
-    }
-
-    /// The pod that the token is bound to, if the cluster has told of it.
-    pub fn pod(self) -> Option<&'a PodFact> {
-        Some(self.event.pod_uid).filter(|uid| !uid.is_empty()).and_then(|uid| self.known.facts.pod(uid))
     }
 
     /// For how long the account had been watched at `time`.

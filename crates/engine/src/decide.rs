@@ -161,7 +161,7 @@ pub(crate) fn conclude(context: Context<'_>, mut grounds: Grounds, is_past: bool
             .any(|caller| caller.place == Place::Owner && now - caller.last < 8 * DAY),
         Credential::Pod(_) | Credential::Id(_) => false,
     };
-    let stays = context.pod().is_some_and(|pod| !pod.replaceable && pod.is_running());
+    let stays = context.pod.is_some_and(|pod| !pod.replaceable && pod.is_running());
     let limits = [(is_past, Withheld::OldLog), (is_shared, Withheld::WholeAccount), (stays, Withheld::NotReplaceable)];
     let is_persons = grounds.basis == Basis::Person;
     grounds.limits.extend(limits.into_iter().filter(|&(holds, _)| holds && !is_persons).map(|(_, limit)| limit));

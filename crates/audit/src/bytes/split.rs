@@ -47,10 +47,8 @@ impl Splitter {
             let line = || memchr(b'\n', rest).or(at_end.then_some(rest.len()));
             let found = match rest.first() {
                 None => return Step::Rest(at),
-                Some(b'{') => match by_line.then(line).flatten() {
-                    Some(end) if !self.nested && rest[..end].trim_ascii_end().ends_with(b"}") => {
-                        Some(Found::Record(end))
-                    }
+                Some(b'{') => match (by_line && !self.nested).then(line).flatten() {
+                    Some(end) if rest[..end].trim_ascii_end().ends_with(b"}") => Some(Found::Record(end)),
                     _ => self.object(rest, at_end),
                 },
                 Some(b'[') => match rest[1..].trim_ascii_start().first() {

@@ -35,7 +35,10 @@ impl Chunk {
             (decoder.start, decoder.unpacked) = (range.start, 0);
             let bytes = &self.bytes[range.clone()];
             // The first form is much faster on text that is valid, as nearly all is.
-            decoder.record(&str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into), 0);
+            decoder.record(
+                &simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into),
+                0,
+            );
         }
         if let Some(error) = &self.error {
             decoder.skip("", || format!("where the file is damaged or cut short ({error})"));

@@ -88,7 +88,7 @@ fn person(context: Context<'_>) -> Option<Cause> {
 
 /// A pod of a template that the account did not begin with.
 pub(crate) fn release(context: Context<'_>) -> Option<Cause> {
-    let (event, pod) = (context.event, context.pod());
+    let (event, pod) = (context.event, context.pod);
     let born = pod.map_or(context.token.first, |pod| pod.created);
     let keys =
         baseline::release_keys(event.pod_name, pod.map(|pod| pod.template)).filter(|_| !event.pod_name.is_empty());
@@ -102,7 +102,7 @@ pub(crate) fn release(context: Context<'_>) -> Option<Cause> {
 /// A new pod, a restarted container or a Lease just won.
 pub(crate) fn start(context: Context<'_>, caller: &Caller) -> Option<Cause> {
     let (event, token) = (context.event, context.token);
-    let started = match context.pod() {
+    let started = match context.pod {
         _ if caller.may_be_restart && caller.place == Place::Unproven => Some(caller.first),
         Some(pod) => Some(pod.start_before(event.time)),
         // A pod that the log has not shown before, long after the log began.

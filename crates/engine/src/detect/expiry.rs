@@ -24,7 +24,7 @@ pub(crate) fn detect(context: Context<'_>, caller: &Caller, excused: Excused) ->
     Late {
         expired_at: settings.expires_at.filter(|&expiry| event.time - expiry > CLOCK_SKEW),
         pod_finished_at: context
-            .pod()
+            .pod
             .and_then(|pod| pod.finished)
             .filter(|&end| event.time - end > CLEAN_UP && !by_helper()),
         off_hours: !excused.behaviour && settings.expects(event.time) == Some(false),

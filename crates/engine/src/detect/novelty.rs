@@ -94,7 +94,7 @@ pub(crate) fn renews_a_watch(context: Context<'_>, caller: &Caller) -> bool {
     event.verb == "watch"
         && version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit() && c != '0'))
         && event.time - watch.resumed() < OPEN_WATCH
-        && context.pod().is_none_or(|pod| pod.start_before(event.time) < watch.resumed())
+        && context.pod.is_none_or(|pod| pod.start_before(event.time) < watch.resumed())
         && caller.address.is_none_or(|_| !caller.is_stranger())
         && (caller.program.is_none() || context.baseline().programs == 0)
 }

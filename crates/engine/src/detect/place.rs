@@ -43,7 +43,7 @@ pub(crate) fn locate(context: Context<'_>, excused: Excused) -> Location {
     let Some(address) = event.address.filter(tells).filter(|_| context.subject.kind != UserKind::Anonymous) else {
         return Location::Hidden;
     };
-    if context.pod().is_some_and(|pod| !pod.host_network && pod.addresses.contains(&address)) {
+    if context.pod.is_some_and(|pod| !pod.host_network && pod.addresses.contains(&address)) {
         return Location::Reported(address);
     }
     if home.moved.as_deref().is_some_and(|&(old, at)| old == address && event.time - at < IN_FLIGHT) {
@@ -105,7 +105,7 @@ fn addresses_are_true(context: Context<'_>) -> bool {
 /// leave through a proxy that nothing else uses.
 fn may_be_home(context: Context<'_>, address: IpAddr) -> bool {
     let (now, watch) = (context.event.time, &context.surroundings().watch);
-    let Some(pod) = context.pod().filter(|pod| pod.contradicts(address, now) && addresses_are_true(context)) else {
+    let Some(pod) = context.pod.filter(|pod| pod.contradicts(address, now) && addresses_are_true(context)) else {
         return true;
     };
     let too_soon_to_tell = pod.created < watch.began && watch.observed(watch.began, now) < context.policy().warm_up();
@@ -127,7 +127,7 @@ pub(crate) fn is_explained(context: Context<'_>, address: IpAddr) -> bool {
     }
     // A pod whose true address was never seen may leave through any node.
     node.is_some_and(|node| !token.home.confirmed || node == hash::key(0, event.node))
-        || context.pod().is_some_and(|pod| pod.host_addresses.contains(&address) || pod.addresses.contains(&address))
+        || context.pod.is_some_and(|pod| pod.host_addresses.contains(&address) || pod.addresses.contains(&address))
         || usage.is_some_and(|usage| usage.is_shared(token.home.confirmed))
 }
 
@@ -140,7 +140,7 @@ fn node_at(context: Context<'_>, address: IpAddr) -> Option<u64> {
 pub(crate) fn may_be_restart(context: Context<'_>, address: IpAddr) -> bool {
     let home = &context.token.home;
     let network = IpNet::new(address, if address.is_ipv4() { SAME_NETWORK.0 } else { SAME_NETWORK.1 }).ok();
-    let mut own = home.addresses.iter().flatten().chain(context.pod().into_iter().flat_map(|pod| &pod.addresses));
+    let mut own = home.addresses.iter().flatten().chain(context.pod.into_iter().flat_map(|pod| &pod.addresses));
     context.event.time - home.last >= RESTART && own.any(|own| network.is_some_and(|network| network.contains(own)))
 }
 
@@ -168,7 +168,7 @@ pub(crate) fn judge(context: Context<'_>, caller: &Caller, acts_anew: bool) -> P
     if caller.place == Place::Away || !caller.acted {
         return caller.place;
     }
-    let (now, home, pod) = (context.event.time, &context.token.home, context.pod());
+    let (now, home, pod) = (context.event.time, &context.token.home, context.pod);
     let (overlaps, held) = (overlaps(context, caller), now - caller.first >= HOLD);
     if caller.may_be_restart && !overlaps && !is_ruled_out_as_restart(context, caller, address) {
         return settle(context, caller);
@@ -207,7 +207,7 @@ fn overlaps(context: Context<'_>, caller: &Caller) -> bool {
 /// So only a report from well after the call rules a restart out.
 fn is_ruled_out_as_restart(context: Context<'_>, caller: &Caller, address: IpAddr) -> bool {
     let is_anothers = || context.known.facts.pods_at(address, caller.first).next().is_some();
-    context.pod().filter(|pod| pod.contradicts(address, caller.first)).is_some_and(|pod| match pod.current_at {
+    context.pod.filter(|pod| pod.contradicts(address, caller.first)).is_some_and(|pod| match pod.current_at {
         Some(at) => at - caller.first >= REPORT_LAG,
         None => is_anothers() || caller.last - caller.first >= REPORT_LAG,
     })
@@ -216,7 +216,7 @@ fn is_ruled_out_as_restart(context: Context<'_>, caller: &Caller, address: IpAdd
 /// An address that nothing speaks against becomes the owner's in time.
 fn settle(context: Context<'_>, caller: &Caller) -> Place {
     let (lasted, warm_up) = (caller.last - caller.first, context.policy().warm_up());
-    let has_moved = match context.pod() {
+    let has_moved = match context.pod {
         // The cluster will say so when a pod moves. One that has called from here all its life leaves through a proxy.
         Some(_) => !context.token.home.confirmed && context.age_at(caller.first) < warm_up && context.is_warm(),
         None => lasted > MOVED_AFTER.max(context.record().dormant_after()),

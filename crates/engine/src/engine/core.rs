@@ -47,6 +47,14 @@ pub struct Engine {
 pub(super) struct At {
     pub(super) subject: usize,
     pub(super) token: usize,
+    /// The fact of the pod that the token is bound to, while one event is on its way.
+    pub(super) pod: Option<usize>,
+}
+
+impl At {
+    pub(super) fn new(subject: usize, token: usize) -> Self {
+        Self { subject, token, pod: None }
+    }
 }
 
 /// One event on its way.
@@ -104,7 +112,8 @@ impl Engine {
 
     pub(super) fn context<'a>(&'a self, at: At, event: &'a Event<'a>, operation: Operation) -> Context<'a> {
         let subject = &self.known.subjects[at.subject];
-        Context { known: &self.known, event, operation, subject, token: &subject.identity.tokens[at.token] }
+        let pod = at.pod.map(|index| self.known.facts.pod_at_index(index));
+        Context { known: &self.known, event, operation, subject, token: &subject.identity.tokens[at.token], pod }
     }
 
     pub(super) fn read<'a>(&'a self, call: Call<'a>) -> (Context<'a>, &'a Caller) {

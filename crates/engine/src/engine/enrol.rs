@@ -54,7 +54,8 @@ impl Engine {
             // The account was made again, in a log that shows no UIDs.
             (*token, revived) = (Token::new(Credential::Account, "", event.time), false);
         }
-        let (at, is_unmet) = (At { subject: slot, token: index }, is_new || token.callers.is_empty());
+        let is_unmet = is_new || token.callers.is_empty();
+        let at = At { pod: self.known.facts.pod_index(event.pod_uid), ..At::new(slot, index) };
         if is_unmet || revived {
             self.meet_token(at, event);
         }
@@ -201,7 +202,7 @@ impl Whereabouts {
                 is_borne_out: event.address.is_some() && !event.pod_uid.is_empty(),
             };
         };
-        let (pod, caller) = (context.pod(), caller.map(|index| &token.callers[index]));
+        let (pod, caller) = (context.pod, caller.map(|index| &token.callers[index]));
         let is_contradicted = pod.is_some_and(|pod| pod.contradicts(address, event.time));
         let is_trusted = !is_other && !caller.is_some_and(|caller| caller.acted_anew && caller.is_stranger());
         let has_been_here = caller.is_some() || token.home.addresses.contains(&Some(address));

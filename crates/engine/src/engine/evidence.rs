@@ -84,7 +84,7 @@ impl Engine {
         let (context, _) = self.read(call);
         if !place::is_explained(context, address) {
             // It has moved here, or has always left from here.
-            let is_known = context.pod().is_some();
+            let is_known = context.pod.is_some();
             let identity = &mut self.known.subjects[call.at.subject].identity;
             if event.pod_uid.is_empty() || is_known {
                 identity.baseline.learn_address(address, event.time);

@@ -90,9 +90,7 @@ impl Engine {
         }
         // A pod's key is its token's too.
         if let Some(token) = self.known.subjects[slot].identity.tokens.get_index_of(&key).filter(|_| is_current) {
-            self.without_event(At { subject: slot, token }, now, |engine, call| {
-                engine.review_callers(call, None, false)
-            });
+            self.without_event(At::new(slot, token), now, |engine, call| engine.review_callers(call, None, false));
         }
     }
 

@@ -24,6 +24,7 @@ impl Engine {
         let (user, credential) = (user.clone(), subject.identity.tokens[at.token].credential.clone());
         let pod_uid = if let Credential::Pod(uid) = Credential::parse(&credential) { uid } else { "" };
         let event = Event { time: now, user: &user, pod_uid, ..Event::default() };
+        let at = At { pod: self.known.facts.pod_index(pod_uid), ..at };
         work(self, Call { at, caller: 0, event: &event, operation: Operation::of(&event) });
     }
 

@@ -70,7 +70,7 @@ impl Engine {
             let held = &subject.identity.tokens[token];
             if held.has_evidence() && held.ended.is_none() && held.suspicion.is_none() && !subject.settings.rogue {
                 let callers = held.callers.len();
-                self.without_event(At { subject: slot, token }, now, |engine, call| {
+                self.without_event(At::new(slot, token), now, |engine, call| {
                     (0..callers).for_each(|caller| {
                         engine.apply(Call { caller, ..call }, Occasion { shows_sign: true, is_past: true })
                     });
@@ -104,7 +104,7 @@ impl Engine {
                 let reason = text::printable(entry.reason.as_deref().unwrap_or(Kind::BlockedByPerson.title()), 512);
                 let suspicion =
                     Suspicion { kind: Kind::BlockedByPerson, reasons: vec![reason], ..Suspicion::default() };
-                self.impose(At { subject: slot, token }, suspicion, Basis::Person, at);
+                self.impose(At::new(slot, token), suspicion, Basis::Person, at);
             }
             OverrideAction::Unblock | OverrideAction::MarkBenign => {
                 let lift = Lift {
@@ -120,7 +120,7 @@ impl Engine {
             }
             OverrideAction::Close => {}
             OverrideAction::MarkConfirmed => {
-                (0..identity.tokens.len()).for_each(|token| self.confirm(At { subject: slot, token }, entry, at))
+                (0..identity.tokens.len()).for_each(|token| self.confirm(At::new(slot, token), entry, at))
             }
         }
     }

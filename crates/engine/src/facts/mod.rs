@@ -174,6 +174,15 @@ impl Facts {
         self.pod_by_key(hash::key(0, uid))
     }
 
+    /// It holds until a pod is removed.
+    pub fn pod_index(&self, uid: &str) -> Option<usize> {
+        Some(uid).filter(|uid| !uid.is_empty()).and_then(|uid| self.pods.get_index_of(&hash::key(0, uid)))
+    }
+
+    pub fn pod_at_index(&self, index: usize) -> &PodFact {
+        &self.pods[index]
+    }
+
     pub fn pod_by_key(&self, key: u64) -> Option<&PodFact> {
         self.pods.get(&key)
     }

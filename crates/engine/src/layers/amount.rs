@@ -2,6 +2,8 @@
 //!
 //! Each window is judged before it is learned, so the peak is that of windows held out from it.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
 use crate::tuning::amount::{CALLS_FLOOR_GROWTH, FLOOR, GROWTH, LEARNED_FROM, PEAK_HALF_LIFE, WINDOWS};
@@ -32,7 +34,7 @@ const MEASURES: [Measure; FLOOR.len()] = {
 const BITS: f32 = 128.0;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(from = "Packed", into = "Packed")]
 pub struct Window {
     pub start: Time,
     /// By [`Measure`], up to the last that is a plain count.
@@ -43,6 +45,21 @@ pub struct Window {
     secrets: [u64; 2],
     /// It held an excess or a catch-up, so it teaches nothing.
     pub unusual: bool,
+}
+
+/// A window as it is stored. There are three for each token, and names would be most of their size.
+type Packed = (Time, [u16; 5], u16, [u64; 2], [u64; 2], bool);
+
+impl From<Packed> for Window {
+    fn from((start, counts, refused, objects, secrets, unusual): Packed) -> Self {
+        Self { start, counts, refused, objects, secrets, unusual }
+    }
+}
+
+impl From<Window> for Packed {
+    fn from(Window { start, counts, refused, objects, secrets, unusual }: Window) -> Self {
+        (start, counts, refused, objects, secrets, unusual)
+    }
 }
 
 /// The open windows of one caller, the shortest first.
@@ -88,10 +105,13 @@ pub(crate) type Closed = [Option<Window>; WINDOWS.len()];
 impl Window {
     pub fn amount(&self, measure: Measure) -> f32 {
         // Linear counting: some objects share a bit.
-        let different = |[low, high]: [u64; 2]| match (low.count_ones() + high.count_ones()) as f32 {
-            set @ ..8.0 => set,
-            set => -BITS * (1.0 - set.min(BITS - 0.5) / BITS).ln(),
-        };
+        static DIFFERENT: LazyLock<[f32; BITS as usize + 1]> = LazyLock::new(|| {
+            std::array::from_fn(|set| match set as f32 {
+                set @ ..8.0 => set,
+                set => -BITS * (1.0 - set.min(BITS - 0.5) / BITS).ln(),
+            })
+        });
+        let different = |[low, high]: [u64; 2]| DIFFERENT[(low.count_ones() + high.count_ones()) as usize];
         match measure {
             Measure::Objects => different(self.objects),
             Measure::Secrets => different(self.secrets),

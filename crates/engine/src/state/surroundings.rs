@@ -14,7 +14,8 @@ use crate::vocabulary::hash::{self, Map};
 use crate::vocabulary::time::{DAY, HOUR, MINUTE, Span, Time};
 
 const MAX_GAPS: usize = 256;
-const MAX_ADDRESSES: usize = 200_000;
+/// A pod at the address that the cluster reports for it needs none of these.
+const MAX_ADDRESSES: usize = 50_000;
 const MAX_DEEDS: usize = 16_384;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -37,7 +37,7 @@ async fn small_cluster() -> Result<()> {
 
 async fn large_cluster() -> Result<()> {
     let length = 6 * HOUR;
-    let fleet = Fleet { accounts: 10_000, replicas: 6, start: now() + -length, length, pace: MINUTE }.generate(SEED);
+    let fleet = Fleet { accounts: 10_000, replicas: 8, start: now() + -length, length, pace: MINUTE }.generate(SEED);
     let cluster = Cluster::start_api_server().await?;
     let (log, objects) = (cluster.path("fleet.log"), fleet.objects());
     cluster.load_edited(&objects, crate::pods::fill_out).await?;
@@ -161,7 +161,8 @@ async fn refusals(guard: &Guard, log: &Path, victims: &[Call]) -> Result<()> {
         tokio::time::sleep(turn * Duration::from_millis(200)).await;
         append(log, victim.stolen(now()))?;
         let written = Instant::now();
-        while !guard.refuses(&victim.pod.user, &victim.pod.uid).await? {
+        // So many thefts are a crowd, whose later tokens are only confined.
+        while !guard.review(&victim.pod.user, &victim.pod.uid).await?.contains(r#""allowed":false"#) {
             anyhow::ensure!(written.elapsed().as_secs() < 30, "the theft from {} was not refused", victim.pod.name);
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
