@@ -13,6 +13,7 @@ VERSION_TESTS := versions:: chart:: a_stolen_pod_token_is_revoked a_legacy_token
 PAGE := crates/investigate/src/page/js
 SCHEMA := charts/nhiguard/values.schema.json
 IMAGE ?= localhost/nhiguard:0.1.0
+CONTAINERFILE ?= deploy/Containerfile
 BUILDER ?= $(firstword $(shell command -v docker podman buildah) docker)
 
 .PHONY: build demo test test-versions test-cluster lint tools image generate pace study bench fuzz
@@ -56,11 +57,11 @@ lint:
 tools:
 	@tests/install-tools.sh $(CLUSTER_TOOLS) etcdctl grpcurl chromium prometheus-alertmanager moto_server
 
-image: ## The container image, from a build on this machine, which must run Linux
-	cargo build --locked --release --all-features
+image: ## The container image, from BINARY or a build on this machine, which must run Linux
+	$(if $(BINARY),,cargo build --locked --release --all-features)
 	rm -rf $(TARGET)/rootfs
-	deploy/rootfs.sh $(TARGET)/release/nhiguard $(TARGET)/rootfs
-	$(BUILDER) build --file deploy/Containerfile --tag $(IMAGE) $(TARGET)/rootfs
+	deploy/rootfs.sh $(or $(BINARY),$(TARGET)/release/nhiguard) $(TARGET)/rootfs
+	$(BUILDER) build --file $(CONTAINERFILE) --tag $(IMAGE) $(TARGET)/rootfs
 
 generate: ## Rewrites the files that are made from code
 	@tests/install-tools.sh helm

@@ -144,7 +144,7 @@ impl Guard {
 
     /// What that webhook answers to a request that no account has ever made.
     pub async fn review(&self, user: &str, pod_uid: &str) -> anyhow::Result<String> {
-        let user = json!({"username": user, "extra": {"authentication.kubernetes.io/pod-uid": [pod_uid]}});
+        let user = json!({"username": user, "uid": "1", "extra": {"authentication.kubernetes.io/pod-uid": [pod_uid]}});
         let request = self.https.post(format!("https://127.0.0.1:{}/admit", self.webhook_port));
         let answer = request.body(json!({"request": {"uid": "1", "userInfo": user}}).to_string()).send().await?;
         Ok(answer.error_for_status()?.text().await?)

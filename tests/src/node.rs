@@ -63,7 +63,7 @@ cni = {{ bin_dir = '/usr/lib/cni', conf_dir = '{0}/cni' }}",
         load(
             &folder,
             "nhiguard",
-            &repository().join("deploy/Containerfile").display().to_string(),
+            "deploy/Containerfile",
             concat!("localhost/nhiguard:", env!("CARGO_PKG_VERSION")),
         )
         .await?;
@@ -111,26 +111,18 @@ cni = {{ bin_dir = '/usr/lib/cni', conf_dir = '{0}/cni' }}",
 
 /// Builds an image of one of this build's binaries, and hands it to containerd.
 async fn load(folder: &Path, binary: &str, containerfile: &str, tag: &str) -> anyhow::Result<()> {
-    let (root, archive) = (folder.join(format!("rootfs-{binary}")), folder.join("image.tar"));
-    let mut fill = Command::new(repository().join("deploy/rootfs.sh"));
-    fill.arg(built(binary)).arg(&root);
-    run(fill, "").await?;
+    let archive = folder.join("image.tar");
     _ = fs::remove_file(&archive);
-    let target = format!("docker-archive:{}:{tag}", archive.display());
-    let mut build = tool("buildah");
-    build
-        .args([
-            "--storage-driver=vfs",
-            "build",
-            "--isolation=chroot",
-            "--pull-never",
-            "--file",
-            containerfile,
-            "--tag",
-            &target,
-        ])
-        .arg(&root);
-    run(build, "").await?;
+    let mut make = Command::new("make");
+    make.current_dir(repository()).env("BUILDAH_ISOLATION", "chroot").args([
+        "image".to_owned(),
+        "BUILDER=buildah --storage-driver=vfs".to_owned(),
+        format!("BINARY={}", built(binary).display()),
+        format!("CONTAINERFILE={containerfile}"),
+        format!("TARGET={}", folder.display()),
+        format!("IMAGE=docker-archive:{}:{tag}", archive.display()),
+    ]);
+    run(make, "").await?;
     until("containerd", async || {
         let mut import = tool("ctr");
         import.args(["--address", SOCKET, "--namespace=k8s.io", "images", "import"]).arg(&archive);

@@ -74,18 +74,21 @@ impl Baseline {
     fn age_out(&mut self) {
         let mut by_level = HashMap::<Level, Vec<(Seconds, u64)>>::default();
         self.entries.iter().for_each(|(&key, entry)| by_level.entry(entry.level).or_default().push((entry.used, key)));
-        let mut fullest = by_level.into_values().max_by_key(|entries| (entries.len(), entries[0])).unwrap_or_default();
-        fullest.sort_unstable();
-        fullest[..fullest.len() / 4].iter().for_each(|&(_, key)| self.remove(key));
+        let fullest = by_level.into_values().max_by_key(|entries| (entries.len(), entries[0])).unwrap_or_default();
+        self.remove_least_used(fullest, 4);
+    }
+
+    /// Removes one in `one_in` of these entries, which come with their last use.
+    fn remove_least_used(&mut self, mut entries: Vec<(Seconds, u64)>, one_in: usize) {
+        entries.sort_unstable();
+        entries[..entries.len() / one_in].iter().for_each(|&(_, key)| self.remove(key));
     }
 
     pub(crate) fn halve(&mut self) {
         let is_plentiful =
             |level| matches!(level, Level::Operation | Level::Namespace | Level::Pair | Level::Name | Level::Other);
         let entries = self.entries.iter().filter(|(_, entry)| is_plentiful(entry.level));
-        let mut entries: Vec<_> = entries.map(|(&key, entry)| (entry.used, key)).collect();
-        entries.sort_unstable();
-        entries[..entries.len() / 2].iter().for_each(|&(_, key)| self.remove(key));
+        self.remove_least_used(entries.map(|(&key, entry)| (entry.used, key)).collect(), 2);
         self.entries.shrink_to_fit();
         self.habits.shrink_to_fit();
         self.usual.shrink_to_fit();

@@ -25,7 +25,7 @@ const HABITS: [(&str, &str); 5] = [
 const PATIENCE: Duration = Duration::from_secs(1200);
 
 pub async fn run() -> Result<()> {
-    let accounts = std::env::var("ACCOUNTS").map_or(Ok(10_000), |text| text.parse()).context("ACCOUNTS is a number")?;
+    let accounts = crate::accounts()?;
     let (mut log, start) = (Log::new(SEED), now() + -30 * MINUTE);
     // The guard arms only if the log began before a pod did.
     let earlier = log.pod("platform", "agent", 0, start);

@@ -36,17 +36,17 @@ async fn small_cluster() -> Result<()> {
 }
 
 async fn large_cluster() -> Result<()> {
-    let length = 6 * HOUR;
-    let fleet = Fleet { accounts: 10_000, replicas: 8, start: now() + -length, length, pace: MINUTE }.generate(SEED);
+    let (accounts, length) = (crate::accounts()?, 6 * HOUR);
+    let fleet = Fleet { accounts, replicas: 8, start: now() + -length, length, pace: MINUTE }.generate(SEED);
     let cluster = Cluster::start_api_server().await?;
     let (log, objects) = (cluster.path("fleet.log"), fleet.objects());
     cluster.load_edited(&objects, crate::pods::fill_out).await?;
     let (pods, started) = (objects.matches(r#""kind":"Pod""#).count(), Instant::now());
     let mut guard = Guard::install(cluster, CONFIG, &log).await?;
-    while guard.metric("nhiguard_profiles").await? < 10_000.0 {
+    while guard.metric("nhiguard_profiles").await? < accounts as f64 {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    println!("\n10,000 accounts and {pods} pods: every profile has its status after {:.0?}.", started.elapsed());
+    println!("\n{accounts} accounts and {pods} pods: every profile has its status after {:.0?}.", started.elapsed());
 
     table(&["After", "Events a CPU-second", "Operator", "Sidecar"]);
     row(&guard, "the start", None)?;
@@ -163,7 +163,11 @@ async fn refusals(guard: &Guard, log: &Path, victims: &[Call]) -> Result<()> {
         let written = Instant::now();
         // So many thefts are a crowd, whose later tokens are only confined.
         while !guard.review(&victim.pod.user, &victim.pod.uid).await?.contains(r#""allowed":false"#) {
-            anyhow::ensure!(written.elapsed().as_secs() < 30, "the theft from {} was not refused", victim.pod.name);
+            if written.elapsed().as_secs() > 30 {
+                let account = nhiguard_engine::names::short(&victim.pod.user);
+                let told = guard.cli(&format!("explain {account} --query 127.0.0.1:{}", guard.query_port)).await?;
+                anyhow::bail!("the theft from {} was not refused:\n{told}", victim.pod.name);
+            }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
         Ok(written.elapsed())
@@ -192,10 +196,12 @@ async fn commands(guard: &mut Guard, account: &str) -> Result<()> {
         let name = arguments.split(' ').next().context("no command")?;
         println!("| {name} | {seconds:.2} s | {:.0} MiB |", cost::mib(guard.operator.id()?, "VmHWM")?);
     }
-    let started = Instant::now();
+    let (started, serving) = (Instant::now(), cost::cpu(guard.api_server.id()?)?);
     restart(guard).await?;
     let (peak, seconds) = (cost::mib(guard.operator.id()?, "VmHWM")?, started.elapsed().as_secs_f64());
     println!("| a restart after `kill -9` | {seconds:.2} s | {peak:.0} MiB |");
+    let (ours, serving) = (cost::cpu(guard.operator.id()?)?, cost::cpu(guard.api_server.id()?)? - serving);
+    println!("\nThat start took {ours:.1} CPU-seconds of the operator's, and {serving:.1} of the API server's.");
     let [store, backup] =
         [guard.path("data/nhiguard.redb"), backup].map(|path| path.metadata().map(|file| file.len() >> 20));
     println!("\nThe store has {} MiB, and its backup {} MiB.", store?, backup?);

@@ -9,6 +9,8 @@ mod reviews;
 mod scan;
 mod year;
 
+use anyhow::Context;
+
 /// No default of the detectors was chosen on the fleets of this seed.
 const SEED: u64 = 4217;
 const PARTS: [&str; 6] = ["scan", "engine", "investigate", "reviews", "live", "year"];
@@ -29,6 +31,11 @@ async fn main() -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// How many accounts the large live clusters have.
+fn accounts() -> anyhow::Result<usize> {
+    std::env::var("ACCOUNTS").map_or(Ok(10_000), |text| text.parse()).context("ACCOUNTS is a number")
 }
 
 fn table(columns: &[&str]) {
