@@ -60,13 +60,8 @@ cni = {{ bin_dir = '/usr/lib/cni', conf_dir = '{0}/cni' }}",
         };
         load(&folder, "workload", &entry(", \"pause\"")?, PAUSE).await?;
         load(&folder, "workload", &entry("")?, "docker.io/library/shop-app:1.4.0").await?;
-        load(
-            &folder,
-            "nhiguard",
-            "deploy/Containerfile",
-            concat!("localhost/nhiguard:", env!("CARGO_PKG_VERSION")),
-        )
-        .await?;
+        load(&folder, "nhiguard", "deploy/Containerfile", concat!("localhost/nhiguard:", env!("CARGO_PKG_VERSION")))
+            .await?;
 
         let kubelet = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",

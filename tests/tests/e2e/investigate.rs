@@ -241,3 +241,25 @@ async fn an_unbound_token_ends_only_by_recreating_the_account_after_confirmation
     assert_ne!(guard.replicas("cart", 1).await?[0].uid, old.uid);
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pods_are_known_from_the_operator_and_only_those_under_a_strict_budget_are_listed() -> Result<()> {
+    let guard = Guard::start("").await?;
+    guard.deploy("cart", 2, "").await?;
+    guard.deploy("till", 2, "").await?;
+    guard.kubectl("-n shop create pdb cart --selector app=cart --min-available 2").await?;
+    guard.kubectl("-n shop wait pdb/cart --for jsonpath={.status.currentHealthy}=2").await?;
+    guard.status("till", |status| status.activity.is_some()).await?;
+    let query = format!("--query 127.0.0.1:{}", guard.query_port);
+
+    let readiness: Value = serde_json::from_str(&guard.cli(&format!("readiness -n shop -o json {query}")).await?)?;
+    let revoke = |row: &Value| row["recommended"]["revoke"].as_str().unwrap_or_default().to_owned();
+    let advice: Vec<_> = readiness["accounts"].as_array().into_iter().flatten().map(revoke).collect();
+    assert_eq!(advice, ["denies: a disruption budget forbids eviction", "evicts one pod while the others go on"]);
+
+    let list = guard.path("indicators");
+    std::fs::write(&list, "image:shop-app*")?;
+    let exposure = guard.cli(&format!("exposure --indicators {} {query}", list.display())).await?;
+    assert!(exposure.contains("shop/till: runs the listed image shop-app"), "{exposure}");
+    Ok(())
+}

@@ -4,7 +4,7 @@ use super::novelty::Novelty;
 use super::rules::Matched;
 use crate::context::Context;
 use crate::permits;
-use crate::state::baseline::{self, Baseline};
+use crate::state::baseline::{self, Baseline, Words};
 use crate::state::evidence::{Cause, CauseKind};
 use crate::state::surroundings::{Deed, object_key};
 use crate::state::token::{Caller, Lease, Place};
@@ -127,10 +127,10 @@ fn edit(context: Context<'_>, is_step: bool) -> Option<Cause> {
         // An operator's object may ask for anything. A step elsewhere needs more than that somebody edited something.
         let concerns = edit.namespace == event.namespace
             || (edit.is_custom && (edit.namespace.is_empty() || event.namespace.is_empty()));
-        (event.time - edit.deed.at).abs() < cause::EDIT
+        ((concerns && !(is_step && event.namespace.is_empty() && !edit.is_custom))
+            || (!is_step && edit.namespace.is_empty()))
+            && (event.time - edit.deed.at).abs() < cause::EDIT
             && edit.deed.by != event.user
-            && ((concerns && !(is_step && event.namespace.is_empty() && !edit.is_custom))
-                || (!is_step && edit.namespace.is_empty()))
             && edit.noticed_by.iter().any(|&key| context.baseline().trusts(key))
     })?;
     Some(Cause { kind: CauseKind::Edit, at: edit.deed.at, by: edit.deed.by.clone() })
@@ -150,22 +150,23 @@ fn crowd(context: Context<'_>, novelty: &Novelty, rules: &[Matched]) -> Option<C
 
 /// The account is there to deploy: it has long written workloads, and what goes with them.
 fn deploying(baseline: &Baseline) -> Option<Cause> {
+    // Asking whether each of thousands of entries is trusted costs most, and is seldom needed.
+    let deploys = writes_widely(baseline, |_| true) && writes_widely(baseline, |key| baseline.trusts(key));
+    deploys.then(|| at(CauseKind::Deploying, Time(0)))
+}
+
+fn writes_widely(baseline: &Baseline, counts: impl Fn(u64) -> bool) -> bool {
     let ((with_workloads, mut needed), mut kinds) = (tuning::DEPLOYS, Vec::new());
-    // Such an account has thousands of entries and is always at something new, so this stops as soon as it can.
-    for (&key, words) in baseline.usual.iter().filter(|(_, it)| matches!(it.action, Action::Create | Action::Update)) {
-        let kind = words.target.as_str();
-        if kinds.contains(&kind) || is_upkeep(kind) || !baseline.trusts(key) {
-            continue;
+    let mut writes = baseline.usual.iter().filter(|(_, words)| matches!(words.action, Action::Create | Action::Update));
+    writes.any(|(&key, Words { target, .. })| {
+        if !(kinds.contains(&target) || is_upkeep(target)) && counts(key) {
+            kinds.push(target);
+            if matches!(target.as_str(), "deployments" | "statefulsets" | "daemonsets" | "cronjobs") {
+                needed = with_workloads;
+            }
         }
-        kinds.push(kind);
-        if matches!(kind, "deployments" | "statefulsets" | "daemonsets" | "cronjobs") {
-            needed = with_workloads;
-        }
-        if kinds.len() >= needed {
-            return Some(at(CauseKind::Deploying, Time(0)));
-        }
-    }
-    None
+        kinds.len() >= needed
+    })
 }
 
 fn is_upkeep(target: &str) -> bool {

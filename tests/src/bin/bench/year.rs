@@ -29,7 +29,7 @@ pub async fn run() -> Result<()> {
     cluster.load(&fleet.objects()).await?;
     let cap = Cap::new().context("a memory limit needs root")?;
     let mut guard = Guard::install(cluster, "", &log).await?;
-    table(&["Day", "Events so far", "Peak memory", "Store", "Start after `kill -9`"]);
+    table(&["Day", "Events so far", "Identities kept", "Peak memory", "Store", "Start after `kill -9`"]);
     let mut events = 0;
     for last in (1..=PARTS).map(|part| part * DAYS / PARTS) {
         cap.hold(guard.operator.id()?)?;
@@ -41,9 +41,14 @@ pub async fn run() -> Result<()> {
         events += calls.len();
         live::ingest(&guard, &log, calls.into_iter()).await?;
         let peak = cost::mib(guard.operator.id()?, "VmHWM")?;
+        let inventory = guard.cli(&format!("inventory -o json --query 127.0.0.1:{}", guard.query_port)).await?;
+        let kept = serde_json::from_str::<Vec<serde::de::IgnoredAny>>(&inventory)?.len();
         let (store, started) = (guard.path("data/nhiguard.redb").metadata()?.len() >> 20, Instant::now());
         live::restart(&mut guard).await?;
-        println!("| {last} | {events} | {peak:.0} MiB | {store} MiB | {:.2} s |", started.elapsed().as_secs_f64());
+        println!(
+            "| {last} | {events} | {kept} | {peak:.0} MiB | {store} MiB | {:.2} s |",
+            started.elapsed().as_secs_f64()
+        );
     }
     Ok(())
 }
