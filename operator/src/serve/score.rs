@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nhiguard_crds::{Done, Outcome};
 use nhiguard_engine::names::SIDECAR_ACCOUNT;
-use nhiguard_engine::time::{MINUTE, Span};
+use nhiguard_engine::time::{MINUTE, SECOND, Span};
 use nhiguard_engine::{Credential, Event, WARMED_AT_ONCE, names, text};
 use nhiguard_investigate::Happening;
 use nhiguard_proto::feed_request::Message;
@@ -96,8 +96,10 @@ async fn take(
                     Some(FeedRequest { message: Some(Message::Delivery(mut delivery)) }) => {
                         let packed = delivery.events.take().unwrap_or_default();
                         let events = packed.unpack().ok_or_else(|| Status::invalid_argument("the lengths do not fit the text"))?;
-                        let ingest = |state: &mut State| state.ingest(shared, name, stream, &events, delivery);
-                        if shared.change(|state| ingest(state).map(|()| state.owed.is_crowded()))? {
+                        shared.change(|state| state.ingest(shared, name, stream, &events, delivery))?;
+                        // A backlog would outrun a checkpoint and fill the memory with its rows. Fresh events never wait.
+                        let is_backlog = events.last().is_some_and(|event| now() - event.time > SECOND);
+                        if is_backlog && shared.lock().owed.is_crowded() {
                             tokio::time::sleep(ROOM_FOR_CHECKPOINT).await;
                         }
                     }

@@ -9,7 +9,7 @@ use nhiguard_investigate::Recorder;
 use rmp_serde::encode::{Error, write_named};
 use serde::Serialize;
 
-/// Beyond this many bytes of rows, scoring gives the checkpoint time to write them.
+/// Beyond this many bytes of rows, the scoring of a backlog gives the checkpoint time to write them.
 const MAX_WAITING: usize = 2 << 20;
 
 #[derive(Default)]
