@@ -192,8 +192,10 @@ async fn report(client: &kube::Client, shared: &Shared, restored: &Configuration
         ..Happening::default()
     };
     shared.change(|state| state.happenings.push(happening));
+    shared.to_store.notify_one();
     let notice = Notice {
-        metadata: objects::metadata(&format!("{}.{:x}", ADMISSION.0, at.0)),
+        // Not by `at`: after a crash, the replay of an earlier change may be what undoes a later one.
+        metadata: objects::metadata(&format!("{}.{:x}", ADMISSION.0, now().0)),
         event_time: Some(MicroTime(now().timestamp())),
         type_: Some("Warning".to_owned()),
         action: Some("Restore".to_owned()),

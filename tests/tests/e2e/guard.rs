@@ -140,7 +140,8 @@ async fn readiness_says_what_is_safe_and_its_profiles_can_be_synced_over_a_block
 
     guard.cli(&format!("block shop/cart --credential pod:{}", replicas[0].uid)).await?;
     guard.status("cart", |status| !status.suspects.is_empty()).await?;
-    assert_eq!(sync("diff").await?, "");
+    // kubectl reads the profile twice, and a status that is written in between shows as a difference.
+    until("no drift", async || Ok(sync("diff").await?.is_empty().then_some(()))).await?;
     sync("apply").await?;
     assert!(guard.kubectl("-n shop get nhi cart -o jsonpath={.spec.overrides}").await?.contains("Block"));
     Ok(())

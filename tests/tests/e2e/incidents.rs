@@ -1,5 +1,7 @@
 //! Incidents from the first notice to closure, with a real Alertmanager.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use nhiguard_crds::Done;
 use nhiguard_tests::{Guard, Process, Replica, free_port, nhiguard, run, tool, until};
@@ -130,7 +132,10 @@ async fn a_revocable_and_an_unrevocable_theft_go_from_notice_to_closure() -> Res
     until("the operator to stop", async || Ok(guard.operator.check().err())).await?;
     guard.operator.restart()?;
     says(&guard, "incidents", &[&open, &contained, "0 open incidents, 2 contained"]).await?;
-    assert_eq!(pager.paging().await?.len(), 2);
+    // Confirming a token whose pod is already going raises its action, which is one more alert of its incident.
+    let paging = pager.paging().await?;
+    let incidents: BTreeSet<_> = paging.iter().filter_map(|alert| alert["labels"]["incident"].as_str()).collect();
+    assert_eq!(incidents, [&*open, &contained].into());
 
     guard.cli(&close_open).await?;
     guard.cli(&close_contained).await?;
