@@ -10,7 +10,7 @@ use crate::state::token::{Basis, Grounds, Place, Suspicion};
 use crate::vocabulary::credential::Credential;
 use crate::vocabulary::finding::{Decision, Kind};
 use crate::vocabulary::spec::{self, Declared, MAX_OVERRIDES, Override, OverrideAction};
-use crate::vocabulary::time::Time;
+use crate::vocabulary::time::{HOUR, Time};
 use crate::vocabulary::{hash, text};
 
 impl Engine {
@@ -111,12 +111,13 @@ impl Engine {
                     benign: entry.action == OverrideAction::MarkBenign,
                     credential: entry.credential.clone(),
                     at,
+                    is_recent: at >= self.horizon,
                 };
-                let ahead =
-                    (identity.record.last..self.horizon).contains(&at) && identity.lifts_ahead.len() < MAX_OVERRIDES;
+                let ahead = lift.is_recent || at >= identity.record.last;
                 // What is to be learned as benign must first be evidence again.
-                identity.lift(&lift, if ahead && lift.benign { identity.record.last } else { at });
+                identity.lift(&lift, if ahead && lift.benign && !lift.is_recent { identity.record.last } else { at });
                 identity.lifts_ahead.extend(ahead.then_some(lift));
+                identity.lifts_ahead.drain(..identity.lifts_ahead.len().saturating_sub(MAX_OVERRIDES));
             }
             OverrideAction::Close => {}
             OverrideAction::MarkConfirmed => {
@@ -184,7 +185,9 @@ fn shares(evidence: &Evidence) -> Vec<f64> {
 impl Identity {
     /// A replayed log may only now have shown the calls that a person had seen, and excused.
     pub(super) fn repeat_lifts(&mut self, time: Time) {
-        while let Some(index) = self.lifts_ahead.iter().position(|lift| lift.at < time) {
+        // One source of events may be well behind another.
+        self.lifts_ahead.retain(|lift| !lift.is_recent || time - lift.at < HOUR);
+        while let Some(index) = self.lifts_ahead.iter().position(|lift| !lift.is_recent && lift.at < time) {
             let lift = self.lifts_ahead.remove(index);
             self.lift(&lift, lift.at);
         }

@@ -11,7 +11,7 @@ use crate::vocabulary::credential::Credential;
 use crate::vocabulary::finding::{Class, Decision, Kind, Verdict};
 use crate::vocabulary::hash::Map;
 use crate::vocabulary::names;
-use crate::vocabulary::spec::Response;
+use crate::vocabulary::spec::{self, Response};
 use crate::vocabulary::time::{DAY, MINUTE, Span, Time};
 
 const MAX_TOKENS: usize = 8192;
@@ -38,7 +38,7 @@ pub struct Identity {
     pub muted: Vec<Kind>,
     /// The keys of the overrides that have been applied.
     pub applied: Vec<u64>,
-    /// Lifts from before the store was made or restored, which the replayed log has yet to reach.
+    /// Lifts that the log has yet to reach.
     pub lifts_ahead: Vec<Lift>,
     /// Since when more credentials are blocked than can be listed.
     pub flooded: Option<Time>,
@@ -94,6 +94,8 @@ pub struct Lift {
     pub benign: bool,
     pub credential: Option<String>,
     pub at: Time,
+    /// It is from after the store was made, so it is not applied again. It only covers tokens that are yet to be met.
+    pub is_recent: bool,
 }
 
 impl Rehearsal {
@@ -175,7 +177,11 @@ impl Identity {
         if self.tokens.len() == self.tokens.capacity() {
             self.tokens.reserve_exact(1 + self.tokens.len() / 4);
         }
-        (self.tokens.insert_full(key, Token::new(credential, pod_name, time)).0, true)
+        let mut token = Token::new(credential, pod_name, time);
+        // After a crash, the log shows again a token that a person has already freed.
+        let covers = |lift: &&Lift| lift.is_recent && spec::covers(lift.credential.as_deref(), &token.credential);
+        token.forgiven = self.lifts_ahead.iter().filter(covers).map(|lift| lift.at).max().unwrap_or_default();
+        (self.tokens.insert_full(key, token).0, true)
     }
 
     /// Forgets a quarter of the tokens: those that are least suspect, least established and longest unused.

@@ -161,6 +161,30 @@ fn a_benign_mark_also_covers_what_a_replayed_log_has_yet_to_show() {
 }
 
 #[test]
+fn a_lift_holds_for_a_token_that_a_crash_lost_and_covers_no_later_call() {
+    for action in ["Unblock", "MarkBenign"] {
+        let stolen = curl(from("192.168.9.9", replica()));
+        let [mut crashed, mut restarted] = [(); 2].map(|()| World::with_habit(REVOKING, owner()));
+        let stored = restarted.now;
+        let steal = |world: &mut World| {
+            world.tell_of_pod(replica());
+            world.repeat(3, &[replica(), stolen]);
+        };
+        steal(&mut crashed);
+        restarted.now = crashed.now + MINUTE;
+        restarted.engine.restore_block(USER, crashed.view().suspects.remove(0), restarted.now);
+        restarted.declare("{}", &[(action, restarted.now)]);
+
+        restarted.now = stored;
+        steal(&mut restarted);
+        assert_eq!((restarted.view().decision, restarted.findings.len()), (Decision::Allow, 0), "{action}");
+        restarted.wait(2 * MINUTE);
+        restarted.repeat(3, &[replica(), stolen]);
+        assert_eq!(restarted.view().decision, Decision::Block, "{action}");
+    }
+}
+
+#[test]
 fn a_block_from_status_stays_enforced_when_a_replay_decides_it_by_another_call() {
     let thief = thief();
     let [mut lost, mut replayed] = [(); 2].map(|()| World::with_habit(REVOKING, owner()));
