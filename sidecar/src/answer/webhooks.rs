@@ -75,7 +75,7 @@ pub(crate) fn routes(
     Paths(webhooks)
 }
 
-/// Every request to the API server waits for one of these, and a router would add a fifth to their cost.
+/// Every request to the API server waits for one of these, so they go through no router or middleware.
 #[derive(Clone)]
 struct Paths(Arc<Webhooks>);
 
