@@ -94,7 +94,7 @@ pub struct Lift {
     pub benign: bool,
     pub credential: Option<String>,
     pub at: Time,
-    /// It is from after the store was made, so it is not applied again. It only covers tokens that are yet to be met.
+    /// It is from after the engine's horizon, so it is not applied again. It only covers tokens that are yet to be met.
     pub is_recent: bool,
 }
 
